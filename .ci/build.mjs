@@ -1,0 +1,11 @@
+// Bundles every entry point into dist/. Workers cannot load TypeScript on Node 20, and a bundle starts faster.
+import { rmSync } from "node:fs";
+import { build } from "esbuild";
+import { bundling } from "./bundling.mjs";
+
+rmSync("dist", { recursive: true, force: true });
+await build({
+  ...bundling,
+  outdir: "dist",
+  entryPoints: {},
+});

@@ -1,0 +1,39 @@
+// A thread's history is an append-only log of these entries. It holds the client's view and the model's side by side.
+import type { Item, ThreadItem, TurnError, TurnOutcome } from "./items.ts";
+import { type ModelItem, type TokenUsage, textMessage } from "./model-items.ts";
+
+export type LogEntry =
+  | { kind: "turnStarted"; turnId: string; atMs: number }
+  /** `crashed` marks a turn that nobody chose to end, which `heddle/tree/continue` carries on. */
+  | { kind: "turnEnded"; turnId: string; atMs: number; status: TurnOutcome; error: TurnError | null; crashed?: true }
+  /** A completed item, as the client saw it. */
+  | { kind: "item"; turnId: string; item: ThreadItem }
+  /** An item of the model's history. */
+  | { kind: "model"; item: ModelItem }
+  /** Instructions and surroundings for the model. Many threads have the same, so it is stored once. */
+  | { kind: "context"; items: ModelItem[] }
+  /** The model's history starts afresh with the entries that follow. */
+  | { kind: "compacted" }
+  | { kind: "usage"; turnId: string; usage: TokenUsage };
+
+export type EntryOf<Kind extends LogEntry["kind"]> = Extract<LogEntry, { kind: Kind }>;
+
+/** Input that is committed, but that the model has not been given yet. */
+export type Pending =
+  | { kind: "input"; id: string; item: Item<"userMessage">; modelItems: ModelItem[] }
+  /** Mail that `wakes` starts a turn in an idle agent. */
+  | { kind: "mail"; id: string; modelItems: ModelItem[]; wakes: boolean };
+
+export type Mail = Extract<Pending, { kind: "mail" }>;
+
+/** The entries that move pending input into the history. */
+export function deliveryOf(pending: Pending, turnId: string): LogEntry[] {
+  const entries = pending.modelItems.map((item): LogEntry => ({ kind: "model", item }));
+  return pending.kind === "input" ? [{ kind: "item", turnId, item: pending.item }, ...entries] : entries;
+}
+
+export const TURN_ABORTED: ModelItem = textMessage(
+  "user",
+  "<turn_aborted>\nThe previous turn was stopped before its end. A command or tool call from it may have partly run: " +
+    "check before you rely on it or repeat it.\n</turn_aborted>",
+);

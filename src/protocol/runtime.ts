@@ -1,0 +1,129 @@
+// What config files and the disk add to a thread's settings. It is resolved at each load, and never stored.
+import type { SandboxMode, ThreadSettings } from "./settings.ts";
+
+export interface Provider {
+  id: string;
+  name: string;
+  wireApi: "responses" | "chat" | "anthropic";
+  baseUrl: string;
+  /** The variable that holds the key. It is read when a request is sent. */
+  envKey: string | null;
+  bearerToken: string | null;
+  headers: Record<string, string>;
+  /** Header name to variable name. */
+  envHeaders: Record<string, string>;
+  queryParams: Record<string, string>;
+  requestMaxRetries: number;
+  streamMaxRetries: number;
+  streamIdleTimeoutMs: number;
+}
+
+export interface ShellEnvironmentPolicy {
+  inherit: "all" | "core" | "none";
+  /** True only when the user asks that commands see keys and tokens. */
+  ignoreDefaultExcludes: boolean;
+  /** Case-insensitive globs. */
+  exclude: string[];
+  includeOnly: string[];
+  set: Record<string, string>;
+  /** Variables that the config names as holding a provider's or MCP server's secret. */
+  secretNames: string[];
+}
+
+export interface McpServerConfig {
+  name: string;
+  transport:
+    | { type: "stdio"; command: string; args: string[]; env: Record<string, string>; envVars: string[]; cwd: string }
+    | {
+        type: "http";
+        url: string;
+        bearerTokenEnvVar: string | null;
+        headers: Record<string, string>;
+        envHeaders: Record<string, string>;
+      };
+  required: boolean;
+  /** One process serves every thread, in place of one for each. */
+  shared: boolean;
+  startupTimeoutMs: number;
+  toolTimeoutMs: number;
+  enabledTools: string[] | null;
+  disabledTools: string[];
+}
+
+export interface HookConfig {
+  key: string;
+  event: "SessionStart" | "UserPromptSubmit" | "PreToolUse" | "PostToolUse" | "Stop";
+  matcher: string | null;
+  command: string;
+  timeoutMs: number;
+  statusMessage: string | null;
+  source: "user" | "project" | "sessionFlags";
+  sourcePath: string;
+  displayOrder: number;
+  enabled: boolean;
+  currentHash: string;
+  trustStatus: "trusted" | "untrusted" | "modified";
+}
+
+export interface Skill {
+  name: string;
+  description: string;
+  /** Its SKILL.md. */
+  path: string;
+}
+
+/** An `agent_type` for subagents. */
+export interface AgentRole {
+  description: string | null;
+  instructions: string | null;
+  model: string | null;
+  modelProvider: string | null;
+  effort: string | null;
+  sandbox: SandboxMode | null;
+  /** Its agents run in a worker thread that they share with no other role. */
+  dedicatedWorker: boolean;
+}
+
+/** These hold for a whole tree, and come from its root's config. */
+export interface AgentLimits {
+  maxRunning: number;
+  /** Codex's `agents.max_threads`: replaces `maxRunning`, and refuses instead of queueing. */
+  maxThreads: number | null;
+  maxDepth: number;
+  maxTotal: number;
+  tokenBudget: number | null;
+  /** How long a subagent keeps backing off from 429s before its turn fails. */
+  rateLimitPatienceMs: number;
+  roles: Record<string, AgentRole>;
+}
+
+export interface RuntimeConfig {
+  provider: Provider;
+  /** The part of the model's context window that a conversation may fill. */
+  contextWindow: number;
+  autoCompactTokenLimit: number;
+  compactPrompt: string | null;
+  unloadDelayMs: number;
+  /** AGENTS.md files, from the most general to the most specific. */
+  userInstructions: { path: string; text: string }[];
+  shellEnvironment: ShellEnvironmentPolicy;
+  /** Enabled servers only. */
+  mcpServers: McpServerConfig[];
+  /** Only a hook that is enabled and trusted runs. */
+  hooks: HookConfig[];
+  skills: Skill[];
+  agents: AgentLimits;
+}
+
+export interface ThreadConfig {
+  settings: ThreadSettings;
+  runtime: RuntimeConfig;
+}
+
+/** Settings of the whole process, read once at its start. */
+export interface ServerConfig {
+  /** Session hosts in the shared pool: it starts with `min` and grows under load. */
+  workers: { min: number; max: number; maxDedicated: number; unresponsiveMs: number };
+  /** Past these, idle stored threads hibernate and idle ephemeral threads are dropped, least recently used first. */
+  memory: { historyBytes: number; ephemeralBytes: number };
+}

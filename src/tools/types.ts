@@ -1,0 +1,45 @@
+// What a tool is, and what a session lends it for one call.
+import type { ThreadItem } from "../protocol/items.ts";
+import type { CallItem, ToolOutput } from "../protocol/model-items.ts";
+import type { ThreadConfig } from "../protocol/runtime.ts";
+import type { ThreadIdentity } from "../protocol/thread.ts";
+
+export interface ApprovalRequest {
+  method: "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" | "mcpServer/elicitation/request";
+  /** The request's own fields; the session adds `threadId`, `turnId`, `itemId` and `startedAtMs`. */
+  params: Record<string, unknown>;
+  /** All that would be done, for an automatic reviewer and for whoever asks why the thread waits. */
+  action: string;
+  /** After `acceptForSession`, a request whose keys have all been accepted is not asked again. */
+  keys: string[];
+}
+
+/** What tools and hooks may do within a turn. */
+export interface TurnContext {
+  readonly home: string;
+  readonly thread: ThreadIdentity;
+  readonly config: ThreadConfig;
+  readonly turnId: string;
+  /** Aborts when the turn is interrupted or fails, never when it completes. */
+  readonly signal: AbortSignal;
+  /** Sends a notification; the session adds `threadId` and `turnId`. It still works after the turn. */
+  notify(method: string, params: Record<string, unknown>): void;
+  /** Pending while the client is behind. */
+  backpressure(): Promise<void> | undefined;
+}
+
+export interface CallContext extends TurnContext {
+  /** The session completes, as failed, a started item whose call an interrupt cuts short. */
+  startItem(item: ThreadItem): void;
+  /** May come after the call or its turn, as for a command that lives on. A second completion is ignored. */
+  completeItem(item: ThreadItem): void;
+  /** Asks the user or the automatic reviewer. Anything but consent is false; "cancel" also interrupts the turn. */
+  approve(request: ApprovalRequest): Promise<boolean>;
+  /** Says what the call is waiting on. */
+  describe(detail: string): void;
+}
+
+/** Runs one thread's calls of some tools. What a call throws goes back to the model as text. */
+export interface ToolSet {
+  run(call: CallItem, context: CallContext): Promise<ToolOutput>;
+}
