@@ -1,5 +1,5 @@
 // A thread's history is an append-only log of these entries. It holds the client's view and the model's side by side.
-import type { Item, ThreadItem, TurnError, TurnOutcome } from "./items.ts";
+import { type Item, type ThreadItem, type TurnError, type TurnOutcome, wordsOf } from "./items.ts";
 import { type ModelItem, type TokenUsage, textMessage } from "./model-items.ts";
 
 export type LogEntry =
@@ -14,7 +14,8 @@ export type LogEntry =
   | { kind: "context"; items: ModelItem[] }
   /** The model's history starts afresh with the entries that follow. */
   | { kind: "compacted" }
-  | { kind: "usage"; turnId: string; usage: TokenUsage };
+  /** `spent` is what this entry adds to the thread's own count, against which budgets are held. */
+  | { kind: "usage"; turnId: string; usage: TokenUsage; spent: number };
 
 export type EntryOf<Kind extends LogEntry["kind"]> = Extract<LogEntry, { kind: Kind }>;
 
@@ -37,3 +38,20 @@ export const TURN_ABORTED: ModelItem = textMessage(
   "<turn_aborted>\nThe previous turn was stopped before its end. A command or tool call from it may have partly run: " +
     "check before you rely on it or repeat it.\n</turn_aborted>",
 );
+
+/** Ends a turn that a fork took while it was open. */
+export const closingOf = (turnId: string, atMs: number): LogEntry[] => [
+  { kind: "model", item: TURN_ABORTED },
+  { kind: "turnEnded", turnId, atMs, status: "interrupted", error: null },
+];
+
+const MAX_PREVIEW_LENGTH = 1000;
+
+/** The start of the first user message among some entries. */
+export function previewOf(entries: readonly LogEntry[]): string | undefined {
+  const first = entries.find((entry) => entry.kind === "item" && entry.item.type === "userMessage");
+  if (first?.kind !== "item") return undefined;
+  return wordsOf(first.item)
+    .slice(0, MAX_PREVIEW_LENGTH)
+    .replace(/\p{Surrogate}/gu, "");
+}

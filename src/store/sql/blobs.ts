@@ -1,0 +1,65 @@
+// Large values are stored once, by hash. The JSON that held one keeps a marker in its place.
+import { createHash } from "node:crypto";
+import type { Sql } from "./database.ts";
+
+// JSON escapes every control character, so no user's text can pass for a marker.
+const MARK = "\u0001";
+const DATA_URL = /(data:[\w.+/-]+;base64,[\w+/=]+)/;
+const MIN_BLOB_LENGTH = 256;
+
+/** Stores `text` unless it is small, and returns what stands for it. */
+export async function share(sql: Sql, text: string): Promise<string> {
+  if (text.length < MIN_BLOB_LENGTH) return text;
+  const hash = createHash("sha256").update(text).digest("base64");
+  // The count is kept apart from the value, so that counting never rewrites a large row.
+  const { id, uses } = (await sql.get<{ id: number; uses: number }>(
+    "INSERT INTO blobs (hash, uses) VALUES (?, 1) ON CONFLICT (hash) DO UPDATE SET uses = blobs.uses + 1 RETURNING id, uses",
+    hash,
+  )) as { id: number; uses: number };
+  if (uses === 1) await sql.run("INSERT INTO blob_values (id, body) VALUES (?, ?)", id, text);
+  return `${MARK}${id}${MARK}`;
+}
+
+/** Replaces each odd-numbered piece of a split text, and joins it again. */
+async function rejoin(pieces: string[], replace: (piece: string) => Promise<string>): Promise<string> {
+  for (let index = 1; index < pieces.length; index += 2) pieces[index] = await replace(pieces[index] as string);
+  return pieces.join("");
+}
+
+export const shareImages = (sql: Sql, json: string): Promise<string> =>
+  rejoin(json.split(DATA_URL), (url) => share(sql, url));
+
+/** An object's JSON, with each large field shared. */
+export async function shareFields(sql: Sql, object: object): Promise<string> {
+  const fields: string[] = [];
+  for (const [name, value] of Object.entries(object))
+    fields.push(`"${name}":${await share(sql, JSON.stringify(value))}`);
+  return `{${fields.join(",")}}`;
+}
+
+export const expand = (sql: Sql, stored: string): Promise<string> =>
+  rejoin(stored.split(MARK), async (id) => {
+    const value = await sql.get<{ body: string }>("SELECT body FROM blob_values WHERE id = ?", Number(id));
+    if (!value) throw new Error(`Large value ${id} is missing.`);
+    return value.body;
+  });
+
+/** Valid JSON with the images left out, for a reader that wants only words. */
+export const withoutImages = (stored: string): string => stored.replaceAll(MARK, "");
+
+export const holdsMarker = (column: string): string => `instr(${column}, '${MARK}') > 0`;
+
+/** Counts one more or one fewer use of each value that a stored text refers to. */
+export async function recount(sql: Sql, stored: string, change: 1 | -1): Promise<void> {
+  const ids = stored.split(MARK).flatMap((piece, index) => (index % 2 ? [Number(piece)] : []));
+  for (const id of ids) {
+    const left = await sql.get<{ uses: number }>(
+      "UPDATE blobs SET uses = uses + ? WHERE id = ? RETURNING uses",
+      change,
+      id,
+    );
+    if (left?.uses !== 0) continue;
+    await sql.run("DELETE FROM blobs WHERE id = ?", id);
+    await sql.run("DELETE FROM blob_values WHERE id = ?", id);
+  }
+}

@@ -1,0 +1,36 @@
+// All that the store's logic needs from a database engine. The SQL in this folder is portable.
+
+export type SqlValue = string | number | null;
+
+/** Statements within one transaction. Parameters are written `?`. */
+export interface Sql {
+  get<Row>(text: string, ...values: SqlValue[]): Promise<Row | undefined>;
+  all<Row>(text: string, ...values: SqlValue[]): Promise<Row[]>;
+  /** Returns the number of rows changed. */
+  run(text: string, ...values: SqlValue[]): Promise<number>;
+}
+
+export interface Fragment {
+  text: string;
+  values: SqlValue[];
+}
+
+export interface Database {
+  /** Runs `work` on a snapshot that holds every write asked for before it. */
+  read<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result>;
+  /** Runs `work` atomically, and resolves once it is durable. */
+  write<Result>(work: (sql: Sql) => Promise<Result>): Promise<Result>;
+  /** A query for the ids of message entries that may hold a lowercase term. It may select more, never fewer. */
+  mayHold(term: string): Fragment;
+  /** A condition that a column is one of any number of strings. */
+  oneOf(column: string, values: readonly string[]): Fragment;
+  /** Removes what traces of deleted rows the engine keeps. */
+  scrub(): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** The processes that share a store. */
+export interface Owners {
+  self: string;
+  isAlive(owner: string): boolean | Promise<boolean>;
+}

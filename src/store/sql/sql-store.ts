@@ -1,0 +1,84 @@
+// The store's operations, each as one transaction on a database.
+import type { Store } from "../store.ts";
+import { deleteThreads, revert, setArchived, update } from "./changing.ts";
+import { forkPoint } from "./cuts.ts";
+import type { Database, Owners, Sql } from "./database.ts";
+import { mailOfTree } from "./inbox.ts";
+import { list, tree } from "./listing.ts";
+import { abandon, claim, closeOpenTurn, isOrphaned, release } from "./ownership.ts";
+import { createProject, deleteProject, listProjects, moveProject, readProject, updateProject } from "./projects.ts";
+import { entriesAfter, items, modelHistory, newestCursors, turns } from "./reading.ts";
+import { search } from "./search.ts";
+import { findThread, recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
+import { append, createThread } from "./writing.ts";
+
+export function sqlStore(database: Database, owners: Owners): Store {
+  const readThread = <Result>(id: string, work: (sql: Sql, row: ThreadRow) => Promise<Result>): Promise<Result> =>
+    database.read(async (sql) => work(sql, await requireThread(sql, id)));
+
+  /** Reads a history as it stands once a crash is repaired, so that acknowledged input shows before any resume. */
+  async function readRepaired<Result>(
+    id: string,
+    work: (sql: Sql, row: ThreadRow) => Promise<Result>,
+  ): Promise<Result> {
+    const read = await readThread(id, async (sql, row) =>
+      (await isOrphaned(row, owners)) ? null : { result: await work(sql, row) },
+    );
+    if (read) return read.result;
+    const repair = database.write(async (sql) => {
+      const row = await requireThread(sql, id);
+      if (await isOrphaned(row, owners)) await closeOpenTurn(sql, row, null);
+    });
+    // On a full disk the repair waits for the next reader, and this one still gets all else.
+    await Promise.allSettled([repair]);
+    return readThread(id, work);
+  }
+
+  return {
+    create: (thread) => database.write((sql) => createThread(sql, owners.self, thread)),
+    claim: (id) => database.write((sql) => claim(sql, owners, id)),
+    release: (lease) => database.write((sql) => release(sql, lease)),
+    append: (lease, changes) => database.write((sql) => append(sql, lease, changes)),
+    async abandon(lease, error, lastWord) {
+      await database.write((sql) => abandon(sql, lease, error, lastWord));
+      const page = await readThread(lease.threadId, (sql, { key }) => turns(sql, key, false, { limit: 1 }));
+      return page.data[0] ?? null;
+    },
+    revert: (id, turnId) => database.write((sql) => revert(sql, owners, id, turnId)),
+    update: (id, patch) => database.write((sql) => update(sql, id, patch)),
+    setArchived: (ids, archived) => database.write((sql) => setArchived(sql, owners, ids, archived)),
+    setEdges: (ids, edge) =>
+      database.write(async (sql) => {
+        for (const id of ids) await sql.run("UPDATE threads SET edge = ? WHERE id = ?", edge, id);
+      }),
+    async delete(ids) {
+      await database.write((sql) => deleteThreads(sql, owners, ids));
+      await database.scrub();
+    },
+
+    read: (id) =>
+      database.read(async (sql) => {
+        const row = await findThread(sql, id);
+        return row ? recordOf(sql, row) : null;
+      }),
+    forkPoint: (id, cut) => readRepaired(id, (sql) => forkPoint(sql, id, cut)),
+    modelHistory: (id, upTo) => readThread(id, (sql, { key }) => modelHistory(sql, key, upTo)),
+    entries: (id, after) => readRepaired(id, (sql, { key }) => entriesAfter(sql, key, after)),
+    turns: (id, query) => readRepaired(id, (sql, { key, owner }) => turns(sql, key, owner === owners.self, query)),
+    items: (id, query) => readRepaired(id, (sql, { key }) => items(sql, key, query)),
+    newestCursors: (id, upTo) => readThread(id, (sql, { key }) => newestCursors(sql, key, upTo)),
+    list: (query) => database.read((sql) => list(sql, database, query)),
+    search: (term, query) => database.read((sql) => search(sql, database, term, query)),
+    tree: (rootId) => database.read((sql) => tree(sql, rootId)),
+    mail: (rootId) => database.read((sql) => mailOfTree(sql, rootId)),
+
+    createProject: (...given) => database.write((sql) => createProject(sql, ...given)),
+    updateProject: (id, fields) => database.write((sql) => updateProject(sql, id, fields)),
+    moveProject: (id, beforeId) => database.write((sql) => moveProject(sql, id, beforeId)),
+    deleteProject: (id) => database.write((sql) => deleteProject(sql, id)),
+    readProject: (id) => database.read((sql) => readProject(sql, id)),
+    listProjects: (query) => database.read((sql) => listProjects(sql, query)),
+
+    close: () => database.close(),
+  };
+}
