@@ -1,0 +1,133 @@
+// A project's own config, and how much of it the user's trust admits.
+import { homedir } from "node:os";
+import { basename, dirname, join } from "node:path";
+import type { TrackedReads } from "../support/tracked-reads.ts";
+import { type ConfigFile, hashOf, readConfigFile } from "./config-file.ts";
+import { type ConfigWarning, configWarning, type Layer } from "./layers.ts";
+import { foldersFromRoot, gitFoldersOf } from "./repository.ts";
+import { Config } from "./schema.ts";
+import { entryOf } from "./tables.ts";
+
+export interface Project {
+  root: string;
+  /** From the root down to the thread's cwd. */
+  folders: string[];
+  /** Its `.codex` folders, in the same order. */
+  configFolders: string[];
+  /** Only a repository, or a folder with `.codex`, is trusted automatically. */
+  recognised: boolean;
+  trust: "trusted" | "untrusted" | null;
+}
+
+/**
+ * These run nothing, redirect no key and grant nothing. Hooks are among them because each one is inert until the user
+ * trusts its own hash.
+ */
+const HARMLESS = new Set([
+  "model",
+  "model_reasoning_effort",
+  "model_reasoning_summary",
+  "model_context_window",
+  "model_auto_compact_token_limit",
+  "service_tier",
+  "instructions",
+  "developer_instructions",
+  "compact_prompt",
+  "project_doc_max_bytes",
+  "project_doc_fallback_filenames",
+  "hooks",
+]);
+
+/** No project decides these, or it could trust other projects, or itself after an edit. */
+const USERS_ALONE = new Set(["projects", "project_root_markers", "profile", "profiles"]);
+
+export function findProject(reads: TrackedReads, home: string, cwd: string, user: Config): Project {
+  const found = foldersFromRoot(reads, cwd, user.project_root_markers ?? [".git"]);
+  const folders = found ?? [cwd];
+  const root = folders[0] ?? cwd;
+  const homes = [home, join(homedir(), ".codex")];
+  const configFolders = folders
+    .map((folder) => join(folder, ".codex"))
+    .filter((folder) => !homes.includes(folder) && reads.kind(folder) === "folder");
+
+  const names = folders.toReversed();
+  const recognised = found !== null || configFolders.length > 0;
+  if ((user.projects || user.heddle?.projects) && reads.kind(root)) {
+    // A link to a project, and a worktree of it, have the project's trust.
+    const { common } = gitFoldersOf(reads, root);
+    names.push(reads.realPath(root), ...(basename(common) === ".git" ? [dirname(common)] : []));
+  }
+  const levels = names.flatMap((name) =>
+    [user.projects, user.heddle?.projects].map((all) => entryOf(all, name)?.trust_level),
+  );
+  const trust = levels.includes("untrusted") ? "untrusted" : levels.includes("trusted") ? "trusted" : null;
+  return { root, folders, configFolders, recognised, trust };
+}
+
+export const projectFiles = (reads: TrackedReads, { configFolders }: Project): ConfigFile[] =>
+  configFolders.flatMap((folder) =>
+    ["hooks.json", "config.toml"].flatMap((name) => readConfigFile(reads, join(folder, name)) ?? []),
+  );
+
+/** Whether a setting leaves a thread with no more than the user's own config gives a trusted project. */
+function grantsNothing(key: string, value: unknown, user: Config): boolean {
+  if (key === "approval_policy") {
+    const usual = user.approval_policy ?? "on-request";
+    return value === usual || (value === "untrusted" && usual === "on-request");
+  }
+  if (key === "default_permissions") return value === ":read-only";
+  if (key !== "sandbox_mode") return HARMLESS.has(key);
+  return (
+    value === "read-only" ||
+    (value === "workspace-write" && !user.default_permissions && user.sandbox_mode !== "read-only")
+  );
+}
+
+const shellWord = (text: string): string => (/^[\w./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+export const trustCommand = (path: string): string => `heddle trust ${shellWord(dirname(dirname(path)))}`;
+
+function layerOf(file: ConfigFile, hash: string | undefined, user: Config, warnings: ConfigWarning[]): Layer {
+  const vouchedFor = hash === hashOf(file.text);
+  const table: Layer["table"] = {};
+  const withheld: string[] = [];
+  for (const [key, value] of Object.entries(file.table)) {
+    if (USERS_ALONE.has(key) || key === "__proto__" || (file.path.endsWith(".json") && key !== "hooks")) continue;
+    const inert = !Object.hasOwn(Config.shape, key);
+    if (vouchedFor || inert || grantsNothing(key, value, user)) table[key] = value;
+    else withheld.push(key);
+  }
+  if (withheld.length > 0) {
+    const reason = hash ? "has changed since you trusted it" : "needs your explicit trust for them";
+    const summary =
+      `Ignoring ${withheld.join(", ")} in ${file.path}, which ${reason}. ` +
+      `Read the file, then run: ${trustCommand(file.path)}`;
+    warnings.push(configWarning(summary, null, file.path));
+  }
+  return { source: "project", file, table, vouchedFor };
+}
+
+/** The layers of a trusted project. Any other project's files are not even parsed. */
+export function projectLayers(reads: TrackedReads, project: Project, user: Config, warnings: ConfigWarning[]): Layer[] {
+  if (project.trust === "trusted") {
+    return projectFiles(reads, project).map((file) => {
+      const trusted = entryOf(user.heddle?.trusted_files, trustKeyOf(reads, file));
+      return layerOf(file, trusted?.hash, user, warnings);
+    });
+  }
+  for (const path of project.configFolders.map((folder) => join(folder, "config.toml"))) {
+    if (reads.kind(path) !== "file") continue;
+    const remedy = project.trust
+      ? "is marked untrusted in config.toml"
+      : `is not trusted. To use it, run: ${trustCommand(path)}`;
+    warnings.push(configWarning(`Ignoring ${path}: the project ${remedy}`, null, path));
+  }
+  return [];
+}
+
+/**
+ * The name under which a file's hash is kept. Links above `.codex` are resolved and no others, so that a project cannot
+ * borrow another's trust by linking to its config, whose commands would then run among this project's files.
+ */
+export const trustKeyOf = (reads: TrackedReads, { path }: ConfigFile): string =>
+  join(reads.realPath(dirname(dirname(path))), ".codex", basename(path));

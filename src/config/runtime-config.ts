@@ -1,0 +1,68 @@
+import type { RuntimeConfig, ShellEnvironmentPolicy } from "../protocol/runtime.ts";
+import type { ThreadSettings } from "../protocol/settings.ts";
+import { agentLimitsOf } from "./agents.ts";
+import { hooksOf } from "./hooks.ts";
+import { readNamedFile, userInstructionsOf } from "./instructions.ts";
+import { configWarning } from "./layers.ts";
+import { mcpServersOf } from "./mcp-servers.ts";
+import { contextWindowOf } from "./models.ts";
+import { findProject, type Project } from "./project.ts";
+import { BUILT_IN_PROVIDERS, OPENAI_KEY_NAMES, providerOf } from "./providers.ts";
+import { type Config, toMs } from "./schema.ts";
+import { skillsOf } from "./skills.ts";
+import type { Stack } from "./stack.ts";
+
+const USABLE_PERCENT = 95;
+const COMPACT_AT_PERCENT = 90;
+
+function shellEnvironmentOf(config: Config): ShellEnvironmentPolicy {
+  const policy = config.shell_environment_policy ?? {};
+  const filters = (effect: string): string[] =>
+    Object.entries(policy.filters ?? {}).flatMap(([pattern, value]) => (value === effect ? [pattern] : []));
+  const providers = [...Object.values(BUILT_IN_PROVIDERS), ...Object.values(config.model_providers ?? {})];
+  const servers = Object.values(config.mcp_servers ?? {});
+  const secretNames = [
+    ...OPENAI_KEY_NAMES,
+    ...providers.flatMap((provider) => provider.env_key ?? []),
+    ...servers.flatMap((server) => server.bearer_token_env_var ?? []),
+    ...[...providers, ...servers].flatMap((table) => Object.values(table.env_http_headers ?? {})),
+  ];
+  return {
+    inherit: policy.inherit ?? "all",
+    ignoreDefaultExcludes: policy.ignore_default_excludes ?? false,
+    exclude: [...(policy.exclude ?? []), ...filters("exclude")],
+    includeOnly: [...(policy.include_only ?? []), ...filters("include")],
+    set: policy.set ?? {},
+    secretNames: [...new Set(secretNames)],
+  };
+}
+
+/** The project whose AGENTS.md and skills a thread reads: none without an environment, or if marked untrusted. */
+export function readableProject(stack: Stack, folder: string | undefined): Project | null {
+  if (folder === undefined) return null;
+  const project = folder === stack.cwd ? stack.project : findProject(stack.reads, stack.home, folder, stack.config);
+  return project.trust === "untrusted" ? null : project;
+}
+
+export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise<RuntimeConfig> {
+  const { config } = stack;
+  const project = readableProject(stack, settings.environments[0]?.cwd);
+  const window = config.model_context_window ?? contextWindowOf(settings.model);
+  const percent = (share: number): number => Math.floor((window * share) / 100);
+  const { skills, errors } = await skillsOf(stack, project, settings.capabilityRoots);
+  for (const { path, message } of errors)
+    stack.warnings.push(configWarning(`Ignoring the skill ${path}: ${message}`, null, path));
+  return {
+    provider: providerOf(stack, settings.modelProvider),
+    contextWindow: percent(USABLE_PERCENT),
+    autoCompactTokenLimit: Math.min(config.model_auto_compact_token_limit ?? window, percent(COMPACT_AT_PERCENT)),
+    compactPrompt: config.compact_prompt?.trim() || (readNamedFile(stack, "experimental_compact_prompt_file") ?? null),
+    unloadDelayMs: toMs(config.thread_unload_delay_secs ?? 60),
+    userInstructions: userInstructionsOf(stack, project),
+    shellEnvironment: shellEnvironmentOf(config),
+    mcpServers: mcpServersOf(stack),
+    hooks: hooksOf(stack),
+    skills: skills.filter(({ enabled }) => enabled).map(({ name, description, path }) => ({ name, description, path })),
+    agents: agentLimitsOf(stack),
+  };
+}
