@@ -7,5 +7,8 @@ rmSync("dist", { recursive: true, force: true });
 await build({
   ...bundling,
   outdir: "dist",
-  entryPoints: {},
+  entryPoints: {
+    launcher: "src/process/launcher-main.ts",
+    terminal: "src/process/terminal-main.ts",
+  },
 });
