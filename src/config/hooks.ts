@@ -57,12 +57,12 @@ function faultOf(matcher: string | undefined, handler: Handler): string | null {
 
 type Declared = Omit<HookConfig, "displayOrder" | "enabled" | "trustStatus">;
 
-function declaredIn({ warnings }: Stack, layer: Layer): Declared[] {
+function declaredIn(layer: Layer, skipped: string[]): Declared[] {
   const { hooks } = layer.table;
   if (!isTable(hooks)) return [];
   const sourcePath = layer.file?.path ?? "/<session-flags>/config.toml";
   const skip = (what: string, why: string): [] => {
-    warnings.push(configWarning(`Ignoring ${what} in ${sourcePath}: ${why}.`, null, layer.file?.path));
+    skipped.push(`Ignoring ${what} in ${sourcePath}: ${why}.`);
     return [];
   };
   for (const name of Object.keys(hooks)) {
@@ -93,23 +93,17 @@ function declaredIn({ warnings }: Stack, layer: Layer): Declared[] {
   );
 }
 
-export function hooksOf(stack: Stack): HookConfig[] {
-  if (!stack.config.hooks || stack.config.features?.hooks === false) return [];
+/** Every hook that Heddle could run, trusted or not, and a sentence for each one that it could not. */
+export function hooksOf({ config, layers }: Stack): { hooks: HookConfig[]; skipped: string[] } {
+  if (!config.hooks || config.features?.hooks === false) return { hooks: [], skipped: [] };
   // A project's own [hooks.state] never counts, or it could trust itself.
-  const states = checked(
-    States,
-    stack.layers.filter(({ source }) => source !== "project"),
-    ["hooks", "state"],
-  );
-  const declared = stack.layers.flatMap((layer) => declaredIn(stack, layer).map((hook) => ({ hook, layer })));
-  return declared.map(({ hook, layer }, displayOrder) => {
+  const ofUser = layers.filter(({ source }) => source !== "project");
+  const states = checked(States, ofUser, ["hooks", "state"]);
+  const skipped: string[] = [];
+  const declared = layers.flatMap((layer) => declaredIn(layer, skipped).map((hook) => ({ hook, layer })));
+  const hooks = declared.map(({ hook, layer }, displayOrder): HookConfig => {
     const { enabled = true, trusted_hash: trustedHash } = entryOf(states, hook.key) ?? {};
     const trusted = layer.vouchedFor || trustedHash === hook.currentHash;
-    if (enabled && !trusted) {
-      const summary = `The ${hook.event} hook in ${hook.sourcePath} will not run until you trust it.`;
-      const remedy = `Add to ${stack.home}/config.toml:\n[${dotted(["hooks", "state", hook.key])}]\ntrusted_hash = "${hook.currentHash}"`;
-      stack.warnings.push(configWarning(summary, remedy, layer.file?.path));
-    }
     return {
       ...hook,
       displayOrder,
@@ -117,4 +111,18 @@ export function hooksOf(stack: Stack): HookConfig[] {
       trustStatus: trusted ? "trusted" : trustedHash ? "modified" : "untrusted",
     };
   });
+  return { hooks, skipped };
+}
+
+/** As `hooksOf`, and warns of every hook that will not run although it is enabled. */
+export function hooksForThread(stack: Stack): HookConfig[] {
+  const { hooks, skipped } = hooksOf(stack);
+  stack.warnings.push(...skipped.map((sentence) => configWarning(sentence)));
+  for (const { enabled, trustStatus, event, sourcePath, key, currentHash } of hooks) {
+    if (!enabled || trustStatus === "trusted") continue;
+    const state = `[${dotted(["hooks", "state", key])}]\ntrusted_hash = "${currentHash}"`;
+    const summary = `The ${event} hook in ${sourcePath} will not run until you trust it.`;
+    stack.warnings.push(configWarning(summary, `Put this in ${stack.home}/config.toml:\n${state}`));
+  }
+  return hooks;
 }

@@ -1,7 +1,7 @@
 import type { RuntimeConfig, ShellEnvironmentPolicy } from "../protocol/runtime.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import { agentLimitsOf } from "./agents.ts";
-import { hooksOf } from "./hooks.ts";
+import { hooksForThread } from "./hooks.ts";
 import { readNamedFile, userInstructionsOf } from "./instructions.ts";
 import { configWarning } from "./layers.ts";
 import { mcpServersOf } from "./mcp-servers.ts";
@@ -61,7 +61,7 @@ export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise
     userInstructions: userInstructionsOf(stack, project),
     shellEnvironment: shellEnvironmentOf(config),
     mcpServers: mcpServersOf(stack),
-    hooks: hooksOf(stack),
+    hooks: hooksForThread(stack),
     skills: skills.filter(({ enabled }) => enabled).map(({ name, description, path }) => ({ name, description, path })),
     agents: agentLimitsOf(stack),
   };

@@ -1,0 +1,18 @@
+import type { ConfigLoader } from "../config-loader.ts";
+import { readableProject } from "../runtime-config.ts";
+import { type ConfiguredSkills, skillsOf } from "../skills.ts";
+import { type ByFolder, forEachFolder } from "./folders.ts";
+
+interface SkillsEntry {
+  skills: (ConfiguredSkills["skills"][number] & { pluginId: null })[];
+}
+
+/** `skills/list`. */
+export const listSkills = (
+  loader: ConfigLoader,
+  { cwds }: { cwds?: string[] | null },
+): Promise<ByFolder<SkillsEntry>> =>
+  forEachFolder<SkillsEntry>(loader, cwds, { skills: [] }, async (stack) => {
+    const { skills, errors } = await skillsOf(stack, readableProject(stack, stack.cwd), []);
+    return { skills: skills.map((skill) => ({ ...skill, pluginId: null })), errors };
+  });
