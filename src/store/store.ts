@@ -132,6 +132,10 @@ export type ProjectFields = Pick<Project, "name" | "roots" | "metadata">;
 export interface Store {
   /** Stores a new thread, claimed by this process at `FIRST_EPOCH`. Returns the position of its last entry. */
   create(thread: NewThread): Promise<number>;
+  /** Starts a hidden log, to be filled by `append` and then published or deleted. A dead process's are erased. */
+  stage(record: ThreadRecord, base?: Pick<ForkPoint, "threadId" | "seq">): Promise<Lease>;
+  /** Makes a staged log the history of a new, unclaimed thread. If that id is taken, drops it and returns false. */
+  publish(staged: Lease, record: ThreadRecord): Promise<boolean>;
   /** Takes a stored thread for this process, and closes a turn that a crash left open. */
   claim(threadId: string): Promise<Claim>;
   release(lease: Lease): Promise<void>;

@@ -9,6 +9,7 @@ import { abandon, claim, closeOpenTurn, isOrphaned, release } from "./ownership.
 import { createProject, deleteProject, listProjects, moveProject, readProject, updateProject } from "./projects.ts";
 import { entriesAfter, items, modelHistory, newestCursors, turns } from "./reading.ts";
 import { search } from "./search.ts";
+import { publish, stage } from "./staging.ts";
 import { findThread, recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
 import { append, createThread } from "./writing.ts";
 
@@ -36,6 +37,8 @@ export function sqlStore(database: Database, owners: Owners): Store {
 
   return {
     create: (thread) => database.write((sql) => createThread(sql, owners.self, thread)),
+    stage: (record, base) => database.write((sql) => stage(sql, owners, record, base)),
+    publish: (staged, record) => database.write((sql) => publish(sql, owners, staged, record)),
     claim: (id) => database.write((sql) => claim(sql, owners, id)),
     release: (lease) => database.write((sql) => release(sql, lease)),
     append: (lease, changes) => database.write((sql) => append(sql, lease, changes)),

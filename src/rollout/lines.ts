@@ -1,0 +1,103 @@
+// A rollout file as a stream of parsed lines.
+import { isUtf8 } from "node:buffer";
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import * as z from "zod";
+import { describeIssues, HeddleError, invalidRequest, messageOf } from "../protocol/errors.ts";
+
+const MAX_LINE_BYTES = 256 << 20;
+const NEWLINE = 0x0a;
+
+const Line = z.object({
+  timestamp: z.string().optional(),
+  ordinal: z.int().optional(),
+  type: z.string(),
+  payload: z.unknown(),
+  /** Heddle's own addition, which Codex passes over: exactly what the line stands for. */
+  heddle: z.unknown().optional(),
+});
+export type Line = z.output<typeof Line>;
+
+export function unreadable(place: string, cause: unknown): HeddleError {
+  if (cause instanceof HeddleError) return cause;
+  const reason = cause instanceof z.ZodError ? describeIssues(cause) : messageOf(cause);
+  return new HeddleError("invalid_request", `failed to load rollout ${place}: ${reason}`, { cause });
+}
+
+async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
+  if (!(await stat(path)).isFile()) throw new Error("it is not a regular file");
+  if (!path.endsWith(".zst")) return yield* createReadStream(path);
+  const { Decompress } = await import("fzstd");
+  const blocks: Uint8Array[] = [];
+  const decoder = new Decompress((block) => blocks.push(block));
+  // A few bytes can stand for a whole block, so small reads are what bounds the memory.
+  for await (const chunk of createReadStream(path, { highWaterMark: 4096 })) {
+    decoder.push(chunk);
+    yield* blocks.splice(0);
+  }
+  decoder.push(new Uint8Array(), true);
+  yield* blocks;
+}
+
+/** Node's readline has no limit on a line, and would hide bytes that are not UTF-8. */
+async function* rawLines(path: string): AsyncGenerator<Buffer> {
+  let pieces: Uint8Array[] = [];
+  let length = 0;
+  for await (const chunk of chunksOf(path)) {
+    let start = 0;
+    for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
+      yield Buffer.concat([...pieces, chunk.subarray(start, end)]);
+      [pieces, length, start] = [[], 0, end + 1];
+    }
+    pieces.push(chunk.subarray(start));
+    length += chunk.length - start;
+    if (length > MAX_LINE_BYTES) throw new Error(`it has a line of more than ${MAX_LINE_BYTES >> 20} MB`);
+  }
+  yield Buffer.concat(pieces);
+}
+
+/** Each line that is not blank, with its number. `value` is undefined if the line is not JSON in UTF-8. */
+export async function* jsonLines(path: string): AsyncGenerator<{ number: number; value: unknown }> {
+  let number = 0;
+  for await (const bytes of rawLines(path)) {
+    number++;
+    // This drops a byte order mark and a carriage return too.
+    const text = bytes.toString().trim();
+    if (!text) continue;
+    let value: unknown;
+    try {
+      value = isUtf8(bytes) ? JSON.parse(text) : undefined;
+    } catch {
+      value = undefined;
+    }
+    yield { number, value };
+  }
+}
+
+/**
+ * A line that a crash tore is harmless as the last one, and where the ordinals show that its writer went on as if it
+ * had never been written. Anywhere else it means that history is missing.
+ */
+export async function* rolloutLines(path: string): AsyncGenerator<{ place: string; line: Line }> {
+  let place = path;
+  let torn: string | undefined;
+  let previous: Line | undefined;
+  const corrupt = (where: string): HeddleError =>
+    invalidRequest(`failed to load rollout ${where}: the line is not JSON in UTF-8. Repair it, or remove it.`);
+  try {
+    for await (const { number, value } of jsonLines(path)) {
+      place = `${path}:${number}`;
+      if (value === undefined) {
+        if (torn || !previous) throw corrupt(torn ?? place);
+        torn = place;
+        continue;
+      }
+      const line = Line.parse(value);
+      if (torn && (previous?.ordinal === undefined || line.ordinal !== previous.ordinal + 1)) throw corrupt(torn);
+      [torn, previous] = [undefined, line];
+      yield { place, line };
+    }
+  } catch (error) {
+    throw unreadable(place, error);
+  }
+}
