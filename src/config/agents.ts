@@ -48,7 +48,7 @@ export function agentLimitsOf(stack: Stack): AgentLimits {
     maxRunning: heddle?.agents?.max_running ?? 16,
     maxThreads: withRoot ? withRoot - 1 : (agents?.max_threads ?? agents?.max_concurrent_threads_per_session ?? null),
     maxDepth: heddle?.agents?.max_depth ?? 4,
-    maxTotal: heddle?.agents?.max_total ?? 256,
+    maxTotal: agents?.enabled === false ? 0 : (heddle?.agents?.max_total ?? 256),
     tokenBudget: heddle?.agents?.token_budget ?? null,
     rateLimitPatienceMs: toMs(heddle?.agents?.rate_limit_patience_secs ?? 300),
     roles: Object.fromEntries([...tables].map(([name, table]) => [name, roleOf(table)])),

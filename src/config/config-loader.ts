@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
 import type { McpServerConfig, ServerConfig, ThreadConfig } from "../protocol/runtime.ts";
-import type { SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
+import { SettingsRequest, type ThreadSettings } from "../protocol/settings.ts";
 import { TrackedReads } from "../support/tracked-reads.ts";
 import { type ConfigWarning, checked, originOf, threadWarning } from "./layers.ts";
 import { mcpServersOf } from "./mcp-servers.ts";
@@ -24,15 +24,12 @@ export interface ResolvedConfig extends ThreadConfig {
 
 const CACHE_LIMITS = { max: 512, maxSize: 16 << 20 };
 
-/** The fields that decide a resolution. A request may carry others, such as a thread's id, that would spoil the cache. */
+/** A request may carry other fields, such as a thread's id, that would spoil the cache. */
+const DECIDING_FIELDS = [...Object.keys(SettingsRequest.shape), "dynamicTools"] as (keyof SettingsRequest)[];
+
+// In JSON an absent serviceTier would look like a null one.
 const keyOf = (request: SettingsRequest, stored: Partial<ThreadSettings> | undefined): string =>
-  JSON.stringify([
-    [request.model, request.modelProvider, request.allowProviderModelFallback, request.effort, request.summary],
-    [request.serviceTier === undefined, request.serviceTier, request.approvalPolicy, request.approvalsReviewer],
-    [request.cwd, request.runtimeWorkspaceRoots, request.environments, request.selectedCapabilityRoots],
-    [request.sandbox, request.sandboxPolicy, request.permissions, request.config],
-    [request.baseInstructions, request.developerInstructions, request.dynamicTools, stored],
-  ]);
+  JSON.stringify([DECIDING_FIELDS.map((field) => request[field]), request.serviceTier === null, stored]);
 
 /** Turns config files and a client's wishes into a thread's config. Results are shared: never change one. */
 export class ConfigLoader {

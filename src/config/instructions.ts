@@ -15,10 +15,10 @@ const DEFAULT_PROJECT_BYTES = 32 << 10;
 const MAX_BYTES = 4 << 20;
 
 /** The first of `names` in a folder that has any text, cut to `maxBytes`. */
-function firstIn(stack: Stack, folder: string, root: string, names: string[], maxBytes: number): Instructions {
+function firstIn(stack: Stack, folder: string, names: string[], maxBytes: number): Instructions {
   for (const path of names.map((name) => join(folder, name))) {
     try {
-      const text = readMarkdown(stack.reads, path, root, MAX_BYTES);
+      const text = readMarkdown(stack.reads, path, MAX_BYTES);
       if (!text?.trim()) continue;
       const bytes = Buffer.from(text);
       if (bytes.length <= maxBytes) return [{ path, text }];
@@ -38,12 +38,12 @@ function firstIn(stack: Stack, folder: string, root: string, names: string[], ma
 /** The home's instructions, then one file for each folder of the project, within one budget for all of those. */
 export function userInstructionsOf(stack: Stack, project: Project | null): Instructions {
   const { config, home } = stack;
-  const found = firstIn(stack, home, home, NAMES, MAX_BYTES);
+  const found = firstIn(stack, home, NAMES, MAX_BYTES);
   let bytesLeft = Math.min(config.project_doc_max_bytes ?? DEFAULT_PROJECT_BYTES, MAX_BYTES);
   if (!project || bytesLeft === 0) return found;
   const names = [...NAMES, ...(config.project_doc_fallback_filenames ?? []).filter((name) => !name.includes("/"))];
   for (const folder of project.folders.filter((path) => path !== home)) {
-    for (const file of firstIn(stack, folder, project.root, names, bytesLeft)) {
+    for (const file of firstIn(stack, folder, names, bytesLeft)) {
       found.push(file);
       bytesLeft -= Buffer.byteLength(file.text);
     }

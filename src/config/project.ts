@@ -7,6 +7,7 @@ import { type ConfigWarning, configWarning, type Layer } from "./layers.ts";
 import { foldersFromRoot, gitFoldersOf } from "./repository.ts";
 import { Config } from "./schema.ts";
 import { entryOf } from "./tables.ts";
+import { isCodexOnly } from "./unknown-keys.ts";
 
 export interface Project {
   root: string;
@@ -93,8 +94,10 @@ function layerOf(file: ConfigFile, hash: string | undefined, user: Config, warni
   const withheld: string[] = [];
   for (const [key, value] of Object.entries(file.table)) {
     if (USERS_ALONE.has(key) || key === "__proto__" || (file.path.endsWith(".json") && key !== "hooks")) continue;
-    const inert = !Object.hasOwn(Config.shape, key);
-    if (vouchedFor || inert || grantsNothing(key, value, user)) table[key] = value;
+    // Some of Codex's own keys run programs, and a client could act on them if config/read showed them.
+    if (!vouchedFor && isCodexOnly(key)) continue;
+    const unknown = !Object.hasOwn(Config.shape, key);
+    if (vouchedFor || unknown || grantsNothing(key, value, user)) table[key] = value;
     else withheld.push(key);
   }
   if (withheld.length > 0) {

@@ -23,8 +23,8 @@ export const BUILT_IN_PROVIDERS: Record<string, ProviderTable> = {
 export const OPENAI_KEY_NAMES = ["CODEX_API_KEY", "OPENAI_API_KEY"];
 
 function tableOf({ config }: Stack, id: string): ProviderTable {
-  const builtIn = entryOf(BUILT_IN_PROVIDERS, id);
   const own = entryOf(config.model_providers, id);
+  const builtIn = entryOf(BUILT_IN_PROVIDERS, own?.requires_openai_auth ? "openai" : id);
   if (!builtIn && !own) {
     const known = Object.keys({ ...BUILT_IN_PROVIDERS, ...config.model_providers }).join(", ");
     throw configError(`Model provider \`${id}\` not found. Choose one of ${known}, or add [model_providers.${id}].`);

@@ -3,12 +3,18 @@ import type { TrackedReads } from "../support/tracked-reads.ts";
 
 const MAX_POINTER_BYTES = 4096;
 
+function holds(reads: TrackedReads, folder: string, marker: string): boolean {
+  const kind = reads.kind(join(folder, marker));
+  // Some sandboxes leave an empty .git behind, which makes no repository.
+  return marker === ".git" && kind === "folder" ? reads.kind(join(folder, ".git/HEAD")) !== null : kind !== null;
+}
+
 /** The folders from the nearest one that holds a marker down to `cwd`; null if there is no such folder. */
 export function foldersFromRoot(reads: TrackedReads, cwd: string, markers: readonly string[]): string[] | null {
   const folders: string[] = [];
   for (let folder = cwd; folder !== folders[0]; folder = dirname(folder)) {
     folders.unshift(folder);
-    if (markers.some((marker) => reads.kind(join(folder, marker)))) return folders;
+    if (markers.some((marker) => holds(reads, folder, marker))) return folders;
   }
   return null;
 }

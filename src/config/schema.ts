@@ -155,7 +155,9 @@ export const Config = z.object({
         .optional(),
     })
     .optional(),
-  agents: z.looseObject({ max_threads: positive, max_concurrent_threads_per_session: positive }).optional(),
+  agents: z
+    .looseObject({ enabled: flag, max_threads: positive, max_concurrent_threads_per_session: positive })
+    .optional(),
   heddle: HeddleTable.optional(),
 });
 export type Config = z.output<typeof Config>;

@@ -22,20 +22,24 @@ const CODEX_ONLY: Record<string, Set<string>> = {
     rollout_trace show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning tool_output_token_limit
     tool_suggest tools tui web_search windows`),
   model_providers: words(`
-    env_key_instructions gateway_oauth model_catalog_url supports_standalone_web_search supports_websockets
-    websocket_connect_timeout_ms`),
+    capabilities credential_file env_key_instructions gateway_oauth location model_catalog_url project_id
+    supports_standalone_web_search supports_websockets usage_url websocket_connect_timeout_ms`),
   mcp_servers: words(`
-    auth default_tools_approval_mode environment_id http_headers_helper name oauth oauth_resource omit_tools_from
-    scopes supports_parallel_tool_calls tools`),
+    auth default_tools_approval_mode environment_id http_headers_helper http_headers_helper_env_vars name oauth
+    oauth_resource omit_tools_from scopes startup_readiness supports_parallel_tool_calls tool_input_schema_max_bytes
+    tools`),
+  permissions: words("credentials"),
   shell_environment_policy: words("experimental_use_profile"),
   skills: words("bundled include_instructions max_context_tokens"),
 };
+
+export const isCodexOnly = (key: string, table = ""): boolean => entryOf(CODEX_ONLY, table)?.has(key) ?? false;
 
 /** The keys of a layer that the schema dropped from `known` and that Codex does not know either. */
 export function unknownKeys(layer: Table, known: Table, path: readonly string[] = []): string[] {
   return Object.entries(layer).flatMap(([key, value]) => {
     const kept = entryOf(known, key);
-    if (kept === undefined) return entryOf(CODEX_ONLY, path[0] ?? "")?.has(key) ? [] : [dotted([...path, key])];
+    if (kept === undefined) return isCodexOnly(key, path[0]) ? [] : [dotted([...path, key])];
     return isTable(value) && isTable(kept) ? unknownKeys(value, kept, [...path, key]) : [];
   });
 }

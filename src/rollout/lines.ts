@@ -57,7 +57,7 @@ async function* rawLines(path: string): AsyncGenerator<Buffer> {
 }
 
 /** Each line that is not blank, with its number. `value` is undefined if the line is not JSON in UTF-8. */
-export async function* jsonLines(path: string): AsyncGenerator<{ number: number; value: unknown }> {
+export async function* jsonLines(path: string): AsyncGenerator<{ number: number; text: string; value: unknown }> {
   let number = 0;
   for await (const bytes of rawLines(path)) {
     number++;
@@ -70,30 +70,39 @@ export async function* jsonLines(path: string): AsyncGenerator<{ number: number;
     } catch {
       value = undefined;
     }
-    yield { number, value };
+    yield { number, text, value };
   }
 }
 
-/**
- * A line that a crash tore is harmless as the last one, and where the ordinals show that its writer went on as if it
- * had never been written. Anywhere else it means that history is missing.
- */
+const LINE_OPENING = '{"timestamp"';
+
+/** What Codex writes first when it takes up a thread again. */
+const Resumption = z.object({ type: z.enum(["thread_settings_applied", "task_started"]) });
+
+/** Codex leaves a line that a crash tore in place, and goes on after it as if it had never been written. */
+function wentOnAfterCrash(fragment: string, before: Line, after: Line): boolean {
+  if (!LINE_OPENING.startsWith(fragment.slice(0, LINE_OPENING.length))) return false;
+  if (before.ordinal === undefined) return Resumption.safeParse(after.payload).success;
+  return after.ordinal === before.ordinal + 1;
+}
+
+/** A torn line is harmless as the last one, or if its writer went on from there. Any other means missing history. */
 export async function* rolloutLines(path: string): AsyncGenerator<{ place: string; line: Line }> {
   let place = path;
-  let torn: string | undefined;
+  let torn: { place: string; text: string } | undefined;
   let previous: Line | undefined;
   const corrupt = (where: string): HeddleError =>
     invalidRequest(`failed to load rollout ${where}: the line is not JSON in UTF-8. Repair it, or remove it.`);
   try {
-    for await (const { number, value } of jsonLines(path)) {
+    for await (const { number, text, value } of jsonLines(path)) {
       place = `${path}:${number}`;
       if (value === undefined) {
-        if (torn || !previous) throw corrupt(torn ?? place);
-        torn = place;
+        if (torn || !previous) throw corrupt(torn?.place ?? place);
+        torn = { place, text };
         continue;
       }
       const line = Line.parse(value);
-      if (torn && (previous?.ordinal === undefined || line.ordinal !== previous.ordinal + 1)) throw corrupt(torn);
+      if (torn && previous && !wentOnAfterCrash(torn.text, previous, line)) throw corrupt(torn.place);
       [torn, previous] = [undefined, line];
       yield { place, line };
     }

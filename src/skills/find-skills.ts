@@ -52,7 +52,7 @@ export async function findSkills(reads: TrackedReads, roots: readonly SkillRoot[
     for (const path of skillFiles(reads, root, found.errors)) {
       const { frontMatterOf } = await import("./front-matter.ts");
       try {
-        const text = readMarkdown(reads, path, root, MAX_FRONT_MATTER_BYTES);
+        const text = readMarkdown(reads, path, MAX_FRONT_MATTER_BYTES);
         const target = reads.realPath(path);
         if (text === null || seen.has(target)) continue;
         seen.add(target);
