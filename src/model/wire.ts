@@ -1,0 +1,59 @@
+// What a wire format adds to the one HTTP and SSE client that all of them share.
+import type * as z from "zod";
+import { describeIssues } from "../protocol/errors.ts";
+import { brokenStream } from "./failures.ts";
+import type { ModelListener, ModelReply, ModelRequest } from "./types.ts";
+
+export type ReplySink = Omit<ModelListener, "backpressure">;
+
+/** Turns the events of one reply into items and deltas. */
+export interface Decoder {
+  /** Takes the data of one event, and returns the reply after the last. */
+  read(data: string): ModelReply | undefined;
+  /** Returns the reply if a stream that ends here is whole. */
+  end?(): ModelReply | undefined;
+}
+
+export interface Wire {
+  /** Follows the provider's base URL. */
+  path: string;
+  headers(key: string | null): Record<string, string>;
+  /** The decoder lives as long as the stream, so it must not keep the body or a parsed history. */
+  prepare(request: ModelRequest, sink: ReplySink): { body: string; decoder: Decoder };
+}
+
+export const bearer = (key: string | null): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {});
+
+/** "default" means that the client cleared the tier. */
+export const tierOf = ({ serviceTier }: ModelRequest): string | undefined =>
+  serviceTier === null || serviceTier === "default" ? undefined : serviceTier;
+
+export function parseEvent(data: string): Record<string, unknown> {
+  try {
+    const event: unknown = JSON.parse(data);
+    if (typeof event === "object" && event !== null) return event as Record<string, unknown>;
+  } catch {
+    // Reported below, without the parser's quotation of the data.
+  }
+  throw brokenStream("the model sent an event that is not a JSON object");
+}
+
+export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
+  const { data, error } = schema.safeParse(value);
+  if (error) throw brokenStream(`the model sent a malformed event (${describeIssues(error)})`);
+  return data;
+}
+
+/** Remembers a translation for as long as its source lives. */
+export function byIdentity<Source extends object, Result>(
+  translate: (source: Source) => Result,
+): (source: Source) => Result {
+  const results = new WeakMap<Source, Result>();
+  return (source) => {
+    if (!results.has(source)) results.set(source, translate(source));
+    return results.get(source) as Result;
+  };
+}
+
+/** An id for an item or call that its provider gave none. */
+export const newId = (prefix: string): string => `${prefix}_${crypto.randomUUID().replaceAll("-", "")}`;

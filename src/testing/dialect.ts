@@ -1,0 +1,21 @@
+// What the scripted model must know of a wire format.
+import type { ScriptItem } from "./steps.ts";
+
+/** Sends one server-sent event, named after its `type` if it has one. */
+export type Send = (event: object | "[DONE]") => void;
+
+export interface ReplyWriter {
+  say(pieces: string[]): void;
+  item(item: ScriptItem): void;
+  end(): void;
+}
+
+export interface Dialect {
+  /** The conversation in a request's body as Responses items, so that one script serves every format. */
+  inputOf(body: unknown): ScriptItem[];
+  begin(send: Send): ReplyWriter;
+}
+
+/** Every reply reports this usage. */
+export const INPUT_TOKENS = 100;
+export const OUTPUT_TOKENS = 20;
