@@ -8,6 +8,7 @@ await build({
   ...bundling,
   outdir: "dist",
   entryPoints: {
+    testing: "src/testing/index.ts",
     launcher: "src/process/launcher-main.ts",
     terminal: "src/process/terminal-main.ts",
   },
