@@ -64,10 +64,15 @@ export class Encoder {
   #saysExactly(line: Line, entry: LogEntry): boolean {
     const { state } = this.#reader;
     const trial = new Decoder({ ...state, turn: state.turn && { ...state.turn }, held: [] });
-    const read = trial.read({ ...line, timestamp: new Date(this.#atMs).toISOString() });
-    const exact = isDeepStrictEqual(read, [entry]) && trial.state.settings === state.settings;
-    if (exact) Object.assign(state, trial.state);
-    return exact;
+    try {
+      const read = trial.read({ ...line, timestamp: new Date(this.#atMs).toISOString() });
+      const exact = isDeepStrictEqual(read, [entry]) && trial.state.settings === state.settings;
+      if (exact) Object.assign(state, trial.state);
+      return exact;
+    } catch {
+      // A client may have injected an item that Codex's format has no room for.
+      return false;
+    }
   }
 
   #text(line: Line): string {

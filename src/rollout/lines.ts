@@ -46,7 +46,7 @@ async function* rawLines(path: string): AsyncGenerator<Buffer> {
   for await (const chunk of chunksOf(path)) {
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      yield Buffer.concat([...pieces, chunk.subarray(start, end)]);
+      yield Buffer.concat([...pieces, chunk.subarray(start, end + 1)]);
       [pieces, length, start] = [[], 0, end + 1];
     }
     pieces.push(chunk.subarray(start));
@@ -61,12 +61,13 @@ export async function* jsonLines(path: string): AsyncGenerator<{ number: number;
   let number = 0;
   for await (const bytes of rawLines(path)) {
     number++;
-    // This drops a byte order mark and a carriage return too.
-    const text = bytes.toString().trim();
-    if (!text) continue;
+    const text = bytes.toString();
+    // This drops a byte order mark too.
+    const json = text.trim();
+    if (!json) continue;
     let value: unknown;
     try {
-      value = isUtf8(bytes) ? JSON.parse(text) : undefined;
+      value = isUtf8(bytes) ? JSON.parse(json) : undefined;
     } catch {
       value = undefined;
     }
@@ -81,7 +82,7 @@ const Resumption = z.object({ type: z.enum(["thread_settings_applied", "task_sta
 
 /** Codex leaves a line that a crash tore in place, and goes on after it as if it had never been written. */
 function wentOnAfterCrash(fragment: string, before: Line, after: Line): boolean {
-  if (!LINE_OPENING.startsWith(fragment.slice(0, LINE_OPENING.length))) return false;
+  if (!LINE_OPENING.startsWith(fragment.trim().slice(0, LINE_OPENING.length))) return false;
   if (before.ordinal === undefined) return Resumption.safeParse(after.payload).success;
   return after.ordinal === before.ordinal + 1;
 }
@@ -106,6 +107,8 @@ export async function* rolloutLines(path: string): AsyncGenerator<{ place: strin
       [torn, previous] = [undefined, line];
       yield { place, line };
     }
+    // A line that was written to its end was not torn.
+    if (torn && /},?\s*\n$/.test(torn.text)) throw corrupt(torn.place);
   } catch (error) {
     throw unreadable(place, error);
   }

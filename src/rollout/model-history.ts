@@ -4,7 +4,7 @@ import type { LogEntry } from "../protocol/log.ts";
 import { ModelItem, textMessage, textOf } from "../protocol/model-items.ts";
 
 const Raw = z.looseObject({
-  type: z.string(),
+  type: z.string().regex(/^[a-z][a-z0-9_]*$/, "is not the name of a type of item"),
   internal_chat_message_metadata_passthrough: z.object({ content_item_kinds: z.array(z.string()).nullish() }).nullish(),
 });
 

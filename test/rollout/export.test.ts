@@ -150,6 +150,7 @@ const entriesWith = (turnId: string, text: string): LogEntry[] => [
   { kind: "model", item: { type: "function_call", call_id: "c", name: "f", arguments: text } },
   { kind: "context", items: [textMessage("developer", text), textMessage("user", "surroundings")] },
   { kind: "context", items: [] },
+  { kind: "model", item: { type: "Injected" } as never },
   { kind: "compacted" },
   { kind: "usage", turnId, usage: { total: counts, last: counts, modelContextWindow: null }, spent: 3 },
 ];

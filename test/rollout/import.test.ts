@@ -79,6 +79,11 @@ describe("one rollout", () => {
     expect([rowsIn(home, "threads"), rowsIn(home, "entries")]).toEqual([0, 0]);
   });
 
+  test("with a last line that is whole but malformed is refused", async () => {
+    const { store } = await openHome();
+    await expect(importRollout(store, rolloutFile(TWO_TURNS.replace(/}\n$/, ",}\n")))).rejects.toThrow(/:13: /);
+  });
+
   test("whose import is killed midway is not there, and the next import clears what is left", async () => {
     const { store, home } = await openHome();
     const path = rolloutFile(jsonl([meta(1), ...manyTurns(200)]));
