@@ -1,0 +1,42 @@
+/** How far a cut may move to land between two characters. */
+const MAX_CONTINUATION_BYTES = 3;
+
+/** Keeps the start and the end of any amount of output, in bounded memory. */
+export class ClippedOutput {
+  readonly #halfBytes: number;
+  readonly #head: Buffer[] = [];
+  #tail: Buffer[] = [];
+  #tailBytes = 0;
+  totalBytes = 0;
+
+  constructor(maxBytes: number) {
+    this.#halfBytes = maxBytes / 2;
+  }
+
+  add(data: Buffer): void {
+    const headRoom = Math.max(0, this.#halfBytes - this.totalBytes);
+    this.totalBytes += data.length;
+    if (headRoom > 0) this.#head.push(data.subarray(0, headRoom));
+    if (data.length <= headRoom) return;
+    this.#tail.push(data.subarray(headRoom));
+    this.#tailBytes += data.length - headRoom;
+    if (this.#tailBytes < 4 * this.#halfBytes) return;
+    this.#tail = [Buffer.concat(this.#tail).subarray(-this.#halfBytes)];
+    this.#tailBytes = this.#halfBytes;
+  }
+
+  /** The output, with its middle cut out if it is over `maxBytes`. */
+  text(maxBytes: number = Number.POSITIVE_INFINITY): string {
+    const kept = Buffer.concat([...this.#head, ...this.#tail]);
+    const halfBytes = Math.floor(Math.min(maxBytes / 2, this.#halfBytes));
+    if (this.totalBytes <= 2 * halfBytes) return kept.toString();
+    const boundary = (from: number, step: number): number => {
+      let at = from;
+      while (Math.abs(at - from) < MAX_CONTINUATION_BYTES && ((kept[at] ?? 0) & 0xc0) === 0x80) at += step;
+      return at;
+    };
+    const head = kept.subarray(0, Math.max(0, boundary(halfBytes, -1)));
+    const tail = kept.subarray(boundary(kept.length - halfBytes, 1));
+    return `${head}\n[… ${this.totalBytes - head.length - tail.length} bytes truncated …]\n${tail}`;
+  }
+}
