@@ -53,7 +53,8 @@ export function withoutProfileSecrets(
 ): string {
   if (!POSIX_SHELLS.includes(basename(shell))) return script;
   const excluded = excludedBy(policy).toUpperCase();
-  const meant = patternOf(Object.keys(env).filter((name) => RegExp(excluded, "i").test(name)));
+  const isExcluded = new RegExp(excluded, "i");
+  const meant = patternOf(Object.keys(env).filter((name) => isExcluded.test(name)));
   const list = `BEGIN { for (n in ENVIRON) if (toupper(n) ~ /${excluded}/ && n !~ /${meant}/) print n }`;
   return `unset _none $(awk '${list}' 2>/dev/null) 2>/dev/null; ${script}`;
 }

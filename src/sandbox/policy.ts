@@ -188,3 +188,10 @@ export class Policy {
     }
   }
 }
+
+/** What the narrowest thread at `cwd` may do. */
+export const readOnlyPolicy = (home: string, cwd: string): Policy =>
+  new Policy({
+    home,
+    settings: { sandbox: { type: "readOnly", networkAccess: false }, cwd, workspaceRoots: [], environments: [] },
+  });

@@ -2,7 +2,7 @@ import { Launcher, type SpawnSpec } from "../process/launcher.ts";
 import { runToEnd } from "../process/run-to-end.ts";
 import { HeddleError, messageOf } from "../protocol/errors.ts";
 import { inBubblewrap, NAMESPACES_REMEDY } from "./bubblewrap.ts";
-import { Policy } from "./policy.ts";
+import { type Policy, readOnlyPolicy } from "./policy.ts";
 import { inSeatbelt } from "./seatbelt.ts";
 
 /** The spec that runs `spec` under the policy. It throws where the policy cannot be enforced. */
@@ -24,12 +24,7 @@ export const sandboxRemedy = (output: string): string | null =>
 export async function checkSandbox(): Promise<string | null> {
   const launcher = new Launcher();
   try {
-    const sandbox = { type: "readOnly", networkAccess: false } as const;
-    const policy = new Policy({
-      home: "/nonexistent",
-      settings: { sandbox, cwd: "/", workspaceRoots: [], environments: [] },
-    });
-    const spec = confine(policy, { command: "/bin/sh", args: ["-c", ":"], cwd: "/", env: {} });
+    const spec = confine(readOnlyPolicy("/nonexistent", "/"), { command: "/bin/sh", args: ["-c", ":"], cwd: "/", env: {} });
     const { code, error, stderr } = await runToEnd(launcher, spec, { timeoutMs: 10_000, maxOutputBytes: 4096 });
     if (code === 0) return null;
     const cause = error ?? (stderr.toString().trim() || `exit code ${code}`);

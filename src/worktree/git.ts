@@ -65,7 +65,7 @@ export class Git {
 
   /** Call this before any command that reads or writes the work tree, or changes a ref. */
   async disarm(): Promise<this> {
-    const { code, stdout } = await this.attempt([
+    const { code, error, stdout, stderr } = await this.attempt([
       "config",
       "-z",
       "--name-only",
@@ -75,7 +75,8 @@ export class Git {
     const keys = stdout.toString();
     // Exit code 1 means no match. A name that is not UTF-8 could not be spelled in the environment.
     if (code > 1 || keys.includes("\uFFFD")) {
-      throw new HeddleError("invalid_config", `The git config of ${this.#cwd} cannot be read. Repair it.`);
+      const cause = error ?? (stderr.toString().trim() || "a filter's name is not UTF-8");
+      throw new HeddleError("invalid_config", `Cannot read the git config of ${this.#cwd}: ${cause}`);
     }
     this.#settings = [...INERT, ...keys.split("\0").filter(Boolean).flatMap(switchOff)];
     return this;

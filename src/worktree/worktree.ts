@@ -8,6 +8,7 @@ import type { Launcher } from "../process/launcher.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import type { Worktree } from "../protocol/thread.ts";
 import { isWithin, realPathOf } from "../sandbox/paths.ts";
+import { readOnlyPolicy } from "../sandbox/policy.ts";
 import { Git } from "./git.ts";
 
 export interface WorktreeRequest {
@@ -76,6 +77,10 @@ async function create(launcher: Launcher, request: WorktreeRequest): Promise<{ w
   const from = realPathOf(request.cwd);
   const git = await (parent ? gitIn(launcher, parent) : new Git(launcher, from).disarm());
   const { repository, commonDir, baseCommit } = await locate(git, from);
+  // An agent can plant a `.git` file, and a checkout would show it whichever repository that names.
+  if (!readOnlyPolicy(home, repository).canRead(realPathOf(commonDir))) {
+    throw invalidRequest(`A worktree cannot be made from ${commonDir}: the sandbox hides it.`);
+  }
 
   const path = join(realPathOf(home), "worktrees", threadId);
   const name = agentPath.replace(/^\/root\//, "").replace(/\W+/g, "-");

@@ -8,7 +8,7 @@ import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { bundling } from "../../.ci/bundling.mjs";
 import type { Launcher, SpawnSpec } from "../../src/process/launcher.ts";
 import { runToEnd } from "../../src/process/run-to-end.ts";
-import { DAEMON, daemonPid, isAlive, openLauncher } from "./support.ts";
+import { DAEMON, daemonPid, dies, isAlive, openLauncher } from "./support.ts";
 
 const shell = (script: string, io?: SpawnSpec["io"]): SpawnSpec => ({
   command: "sh",
@@ -27,8 +27,6 @@ function start(launcher: Launcher, script: string, io?: SpawnSpec["io"]) {
   const prints = (pattern: RegExp) => vi.waitUntil(() => pattern.exec(seen.stdout), { timeout: 20_000, interval: 5 });
   return { handle, seen, prints };
 }
-
-const dies = (pid: number) => vi.waitUntil(() => !isAlive(pid), { timeout: 20_000, interval: 5 });
 
 test("pipes carry bytes both ways and keep stderr apart", async () => {
   const { handle, seen } = start(openLauncher(), "cat; echo oops >&2; exit 3");

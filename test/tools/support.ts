@@ -1,8 +1,9 @@
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import { Launcher } from "../../src/process/launcher.ts";
+import { openRig, type Setup, settingsOf } from "./rig.ts";
 
 export function scratchFolder(parent = tmpdir()) {
   const folder = realpathSync(mkdtempSync(join(parent, "heddle-test-")));
@@ -37,3 +38,22 @@ export function isAlive(pid: number) {
 export const DAEMON = `(env -i setsid sh -c 'trap "" TERM HUP INT; echo "daemon $$"; exec sleep 600' &)`;
 
 export const daemonPid = (output: string) => Number(/daemon (\d+)/.exec(output)?.[1]);
+
+export const PNG = Buffer.from("89504e470d0a1a0a0000000d49484452", "hex");
+
+/** A thread's tools in a fresh workspace that holds `files`, outside /tmp so that its surroundings are read-only. */
+export function openWorkspace(
+  settings: object = {},
+  files: Record<string, string | Buffer> = {},
+  more: Partial<Setup> = {},
+) {
+  const root = scratchFolder("/var/tmp");
+  const cwd = join(root, "work");
+  mkdirSync(cwd);
+  writeFiles(cwd, files);
+  const launcher = openLauncher();
+  const setup = { home: join(root, "home"), settings: { ...settingsOf(cwd), ...settings }, ...more };
+  return Object.assign(openRig(launcher, setup), { root, cwd, launcher });
+}
+
+export const dies = (pid: number) => vi.waitUntil(() => !isAlive(pid), { timeout: 20_000, interval: 5 });

@@ -1,4 +1,5 @@
 // One running command: its item, its output, and the calls that wait on it.
+import { setMaxListeners } from "node:events";
 import { StringDecoder } from "node:string_decoder";
 import type { Launcher, ProcessExit, ProcessHandle, SpawnSpec } from "../../process/launcher.ts";
 import type { Item } from "../../protocol/items.ts";
@@ -42,6 +43,8 @@ export class CommandSession {
   async wait(yieldMs: number, signal: AbortSignal): Promise<void> {
     if (this.exit) return;
     const kill = (): void => void this.handle.kill();
+    // All the calls of a reply listen to the one signal.
+    setMaxListeners(0, signal);
     signal.addEventListener("abort", kill);
     await new Promise<void>((resolve) => {
       const stop = (): void => {

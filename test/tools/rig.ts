@@ -1,0 +1,84 @@
+// WorkspaceTools with a context that records what a session would be told. It also runs outside vitest.
+import type { Launcher } from "../../src/process/launcher.ts";
+import { textOf } from "../../src/protocol/model-items.ts";
+import { SandboxPolicy } from "../../src/protocol/settings.ts";
+import { WorkspaceTools } from "../../src/tools/workspace/workspace-tools.ts";
+
+export const WORKSPACE = { type: "workspaceWrite" };
+export const READ_ONLY = { type: "readOnly" };
+export const FULL_ACCESS = { type: "dangerFullAccess" };
+
+export const call = (name: string, args: unknown): any => ({
+  type: "function_call",
+  name,
+  arguments: JSON.stringify(args),
+});
+export const shell = (cmd: string, options = {}) => call("exec_command", { cmd, login: false, ...options });
+export const patchText = (...lines: string[]) => ["*** Begin Patch", ...lines, "*** End Patch", ""].join("\n");
+export const patch = (...lines: string[]): any => ({
+  type: "custom_tool_call",
+  name: "apply_patch",
+  input: patchText(...lines),
+});
+
+export const settingsOf = (cwd: string, sandbox: object = WORKSPACE): any => ({
+  model: "scripted",
+  cwd,
+  workspaceRoots: [cwd],
+  environments: [{ environmentId: "local", cwd, runtimeWorkspaceRoots: [cwd] }],
+  approvalPolicy: "never",
+  sandbox: SandboxPolicy.parse(sandbox),
+  permissionProfile: null,
+});
+
+export interface Setup {
+  home: string;
+  settings: any;
+  agent?: any;
+  environment?: object;
+  hooks?: object[];
+}
+
+export function openRig(launcher: Launcher, { home, settings, agent = null, environment, hooks = [] }: Setup) {
+  const tools = new WorkspaceTools(launcher);
+  const notifications: any[] = [];
+  const completed: any[] = [];
+  const approvals: any[] = [];
+  const shellEnvironment = {
+    inherit: "all",
+    ignoreDefaultExcludes: false,
+    exclude: [],
+    includeOnly: [],
+    set: {},
+    secretNames: [],
+    ...environment,
+  };
+  let calls = 0;
+  const rig = {
+    tools,
+    completed,
+    approvals,
+    answer: (): boolean | Promise<boolean> => true,
+    seen: (method: string) => notifications.filter((message) => message.method === method),
+    context: {
+      home,
+      thread: { id: "thread-1", agent, ephemeral: true },
+      config: { settings, runtime: { shellEnvironment, hooks } },
+      turnId: "turn-1",
+      signal: new AbortController().signal,
+      notify: (method, params) => notifications.push({ method, ...params }),
+      backpressure: () => undefined,
+      startItem: (item) => notifications.push({ method: "item/started", item }),
+      completeItem: (item) => completed.push(item),
+      approve: async (request) => approvals.push(request) && rig.answer(),
+      describe: () => {},
+    } as any,
+    /** What the model would read. */
+    run: (step: any, overrides = {}): Promise<string> =>
+      tools.run({ call_id: `call-${++calls}`, ...step }, { ...rig.context, ...overrides }).then(
+        (output: any) => (typeof output === "string" ? output : (output[0].image_url ?? textOf(output))),
+        (error) => `ERROR ${error.message}`,
+      ),
+  };
+  return rig;
+}
