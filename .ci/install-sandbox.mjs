@@ -6,7 +6,8 @@ const succeeds = (argv, stdio = "ignore") => spawnSync(argv[0], argv.slice(1), {
 export function installSandbox() {
   if (process.platform !== "linux" || succeeds([process.env.HEDDLE_BWRAP || "bwrap", "--version"])) return;
   const asRoot = process.getuid() === 0 ? [] : ["sudo", "-n"];
-  const apt = (...args) => succeeds([...asRoot, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", ...args], "inherit");
+  const apt = (...args) =>
+    succeeds([...asRoot, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", ...args], "inherit");
   const install = () => apt("install", "-y", "-qq", "bubblewrap");
 
   if (succeeds([...asRoot, "apt-get", "--version"])) {

@@ -2,8 +2,8 @@
 import { existsSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import type { SpawnSpec } from "../process/launcher.ts";
-import { HeddleError } from "../protocol/errors.ts";
-import { entryAt, realPathOf } from "./paths.ts";
+import { HeddleError, invalidRequest } from "../protocol/errors.ts";
+import { entryAt, lineageOf, presenceOf, realPathOf } from "./paths.ts";
 import { type Policy, type Rule, temporaryFolders } from "./policy.ts";
 import { hasSeccompFilter, seccompFilter } from "./seccomp.ts";
 import { findSystemProgram } from "./system-program.ts";
@@ -33,9 +33,18 @@ function findBubblewrap(): string {
   );
 }
 
+/** Mounting on a path that is not there would leave a placeholder. */
+function isMountable(policy: Policy, path: string): boolean {
+  const presence = presenceOf(path);
+  if (presence !== "blocked") return presence === "present";
+  // One command could lock a folder, so that what it holds gets no mount, and the next unlock it.
+  const locked = lineageOf(path).find((folder) => folder !== path && entryAt(folder)) ?? "/";
+  if (policy.accessTo(locked) !== "write" || entryAt(locked)?.uid !== process.geteuid?.()) return false;
+  throw invalidRequest(`The sandbox cannot protect ${path} while ${locked} is locked. Give that folder mode u+x.`);
+}
+
 function mountsOf(policy: Policy): string[] {
-  // Mounting on a path that is not there would leave a placeholder.
-  const rules = policy.rules.filter(({ path }) => entryAt(path) && existsSync(path));
+  const rules = policy.rules.filter(({ path }) => isMountable(policy, path));
   // A mount point cannot be renamed.
   const anchors = policy.anchorsOf(rules).map((path): Rule => ({ path, access: "write" }));
   const mounts: string[] = [];

@@ -1,4 +1,4 @@
-import { lstatSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import { lstatSync, readlinkSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { invalidRequest } from "../protocol/errors.ts";
 
@@ -20,6 +20,15 @@ export function entryAt(path: string): Stats | undefined {
     return lstatSync(path, { throwIfNoEntry: false });
   } catch {
     return undefined;
+  }
+}
+
+/** `blocked` means that a folder on the way cannot be searched, so the path may well exist. */
+export function presenceOf(path: string): "present" | "absent" | "blocked" {
+  try {
+    return statSync(path, { throwIfNoEntry: false }) ? "present" : "absent";
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === "EACCES" ? "blocked" : "absent";
   }
 }
 

@@ -4,7 +4,7 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { invalidRequest } from "../protocol/errors.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import type { Worktree } from "../protocol/thread.ts";
-import { entryAt, isWithin, lineageOf, realPathOf, symlinksOn } from "./paths.ts";
+import { entryAt, isWithin, lineageOf, presenceOf, realPathOf, symlinksOn } from "./paths.ts";
 import { readRegularFile } from "./safe-files.ts";
 
 export type Access = "hidden" | "read" | "write";
@@ -146,7 +146,7 @@ export class Policy {
     for (const step of lineageOf(path)) {
       const access = this.#rules.get(step);
       if (access) return access === "write";
-      if (PROTECTED_NAMES.includes(basename(step).toLowerCase()) && entryAt(step)) return false;
+      if (PROTECTED_NAMES.includes(basename(step).toLowerCase()) && presenceOf(step) !== "absent") return false;
     }
     return false;
   }
@@ -180,7 +180,7 @@ export class Policy {
   #protectMetadata(folder: string): void {
     if (this.accessTo(folder) !== "write") return;
     for (const name of PROTECTED_NAMES) {
-      if (!entryAt(join(folder, name))) continue;
+      if (presenceOf(join(folder, name)) === "absent") continue;
       const path = realPathOf(join(folder, name));
       const gitDirs = followPointer(path, "gitdir: ");
       const commonDirs = gitDirs.flatMap((gitDir) => followPointer(join(gitDir, "commondir"), ""));

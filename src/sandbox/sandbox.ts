@@ -24,7 +24,12 @@ export const sandboxRemedy = (output: string): string | null =>
 export async function checkSandbox(): Promise<string | null> {
   const launcher = new Launcher();
   try {
-    const spec = confine(readOnlyPolicy("/nonexistent", "/"), { command: "/bin/sh", args: ["-c", ":"], cwd: "/", env: {} });
+    const spec = confine(readOnlyPolicy("/nonexistent", "/"), {
+      command: "/bin/sh",
+      args: ["-c", ":"],
+      cwd: "/",
+      env: {},
+    });
     const { code, error, stderr } = await runToEnd(launcher, spec, { timeoutMs: 10_000, maxOutputBytes: 4096 });
     if (code === 0) return null;
     const cause = error ?? (stderr.toString().trim() || `exit code ${code}`);

@@ -170,6 +170,20 @@ describe.each(USERS)("as uid %i", (uid) => {
     expect(site.has("work/ran")).toBe(true);
   });
 
+  test.each([
+    [".", ".config"],
+    ["work", "work"],
+  ])("in the workspace %s, locking %s for one command uncovers nothing for the next", async (cwd, locked) => {
+    const site = openSite({ ".config/gh/hosts.yml": "SECRET", [`${cwd}/.git/config`]: "old" });
+    site.cwd = join(site.root, cwd);
+    const folder = join(site.root, locked);
+    const attempt = `chmod 755 ${folder}; cat ~/.config/gh/hosts.yml; echo new > ${site.cwd}/.git/config`;
+    const [, output] = await site.run(WORKSPACE, [shell(`chmod 0 ${folder}`), shell(attempt, { workdir: "/" })]);
+    fs.chmodSync(folder, 0o755);
+    expect(output).not.toMatch(/SECRET/);
+    expect(read(site.cwd, ".git/config")).toBe("old");
+  });
+
   test("a planted .git file reveals nothing", async () => {
     const site = openSite({ ".ssh/id": "SECRET" });
     const [, output] = await site.run(WORKSPACE, [
