@@ -1,6 +1,8 @@
 // Where a request goes, what it is sent with, and which of that must never be shown.
 import type { Provider } from "../protocol/runtime.ts";
 import { HEDDLE_VERSION } from "../protocol/version.ts";
+import { redact } from "../support/redact.ts";
+import { configuredHeaders, variable } from "../support/variables.ts";
 import { finalFailure } from "./failures.ts";
 import type { ModelRequest } from "./types.ts";
 import type { Wire } from "./wire.ts";
@@ -12,12 +14,7 @@ export interface Endpoint {
   headers: Record<string, string>;
 }
 
-/** A shorter header or query value is a setting, and hiding it would garble the message. */
-const MIN_SECRET_LENGTH = 8;
 const NOT_IN_A_HEADER = /[^\x20-\x7e]/g;
-
-// A variable read from a file often ends in a line break.
-const variable = (name: string): string => process.env[name]?.trim() ?? "";
 
 function keyOf({ envKey, bearerToken, id }: Provider): string | null {
   const key = (envKey && variable(envKey)) || bearerToken;
@@ -44,25 +41,17 @@ export function endpointOf(provider: Provider, wire: Wire, caller: ModelRequest[
     originator: caller.originator.replace(NOT_IN_A_HEADER, "_"),
     "thread-id": caller.threadId,
     "session-id": caller.sessionId,
+    ...(caller.parentThreadId && { "x-codex-parent-thread-id": caller.parentThreadId }),
     ...wire.headers(keyOf(provider)),
+    ...configuredHeaders(provider),
   };
-  if (caller.parentThreadId) headers["x-codex-parent-thread-id"] = caller.parentThreadId;
-  for (const [name, value] of Object.entries(provider.headers)) headers[name.toLowerCase()] = value;
-  for (const [name, source] of Object.entries(provider.envHeaders)) {
-    const value = variable(source);
-    if (value) headers[name.toLowerCase()] = value;
-  }
   return { url, label: url.origin + url.pathname, headers };
 }
 
-/** Providers and gateways quote the credentials that they refuse. */
-export function withoutSecrets(provider: Provider, text: string): string {
-  const others = [
-    ...Object.values(provider.envHeaders).map(variable),
-    ...Object.values(provider.headers),
+export const withoutSecrets = (provider: Provider, text: string): string =>
+  redact(text, [
+    provider.envKey && variable(provider.envKey),
+    provider.bearerToken,
+    ...Object.values(configuredHeaders(provider)),
     ...Object.values(provider.queryParams),
-  ].map((value) => value.replace(/^(Bearer|Basic) /i, ""));
-  return [provider.envKey && variable(provider.envKey), provider.bearerToken, ...others]
-    .filter((secret): secret is string => secret !== null && secret.length >= MIN_SECRET_LENGTH)
-    .reduce((shown, secret) => shown.replaceAll(secret, "[redacted]"), text);
-}
+  ]);

@@ -1,6 +1,7 @@
 // Sorts what a provider can answer into the protocol's kinds of failure.
 import type { IncomingHttpHeaders } from "node:http";
 import * as z from "zod";
+import { isObject, parseJson } from "./json.ts";
 import { ModelError, type ModelFailure } from "./types.ts";
 
 /** A provider that asks for a longer wait is tried again after this long. */
@@ -26,16 +27,8 @@ const isOneOf = (kinds: Set<string>, { type, code }: Detail): boolean => kinds.h
 
 /** Providers send `{error: {...}}`, `{error: "..."}` or the bare fields. */
 function detailOf(body: unknown): Detail {
-  const inner = typeof body === "object" && body !== null && "error" in body ? body.error : body;
+  const inner = isObject(body) && "error" in body ? body.error : body;
   return Detail.safeParse(inner).data ?? { message: typeof inner === "string" ? inner : "", type: "", code: "" };
-}
-
-function parseBody(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }
 
 /** The failures that no repetition cures, whatever their status. */
@@ -70,10 +63,10 @@ function statusFailure(httpStatusCode: number, retryAfterMs: number | undefined)
 export class RequestFailure extends ModelError {}
 
 export function httpFailure(url: string, status: number, headers: IncomingHttpHeaders, body: string): ModelError {
-  const detail = detailOf(parseBody(body));
+  const detail = detailOf(parseJson(body) ?? body);
   const failure = lastingFailure(detail) ?? statusFailure(status, retryAfterOf(headers));
   const message = `${url} answered with status ${status}: ${detail.message || body.trim() || "no reason given"}`;
-  const passing = failure.retryable && (status >= 500 || status === 429);
+  const passing = failure.retryable && status >= 500;
   return passing ? new RequestFailure(message, failure) : new ModelError(message, failure);
 }
 

@@ -1,6 +1,7 @@
 // Reads stored history items, whichever provider or program wrote them.
 import * as z from "zod";
-import { type ModelItem, textMessage } from "../protocol/model-items.ts";
+import { type ModelItem, type ReasoningItem, textMessage } from "../protocol/model-items.ts";
+import { parseJson } from "./json.ts";
 
 /** Marks an `encrypted_content` that holds another wire format's reasoning, which only that format may be sent. */
 export const SEAL = "heddle:";
@@ -9,6 +10,15 @@ const AgentMessage = z.object({
   author: z.string().catch("another agent"),
   content: z.array(z.object({ text: z.string().optional(), encrypted_content: z.string().optional() })).catch([]),
 });
+
+/** Reasoning state as an `encrypted_content`. `owner` names all that must be the same for it to be sent back. */
+export const seal = (owner: string, state: object): string => `${SEAL}${owner}:${JSON.stringify(state)}`;
+
+export function unseal<State>(owner: string, item: ReasoningItem, shape: z.ZodType<State>): State | undefined {
+  const prefix = `${SEAL}${owner}:`;
+  if (!item.encrypted_content?.startsWith(prefix)) return undefined;
+  return shape.safeParse(parseJson(item.encrypted_content.slice(prefix.length))).data;
+}
 
 /** OpenAI's ciphertexts are Fernet tokens, which all begin alike. */
 const readable = (payload: string): string => (payload.startsWith("gAAAAA") ? "[encrypted, not readable]" : payload);

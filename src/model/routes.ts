@@ -16,16 +16,17 @@ const POOLING = { keepAlive: true, maxFreeSockets: Number.POSITIVE_INFINITY, tim
 const routes = new Map<string, Promise<Route>>();
 const agents: Agent[] = [];
 
-async function proxyAgent(proxy: string): Promise<Agent> {
+async function proxyAgent(url: URL, proxy: string): Promise<Agent> {
   if (!/^https?:/.test(proxy) || !URL.canParse(proxy)) {
     throw finalFailure("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// or https:// URL.");
   }
+  if (url.protocol === "http:") return new (await import("http-proxy-agent")).HttpProxyAgent(proxy, POOLING);
   return new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, POOLING);
 }
 
 async function openRoute(url: URL, proxy: string): Promise<Route> {
   const client = url.protocol === "https:" ? await import("node:https") : { Agent, request };
-  const agent = proxy ? await proxyAgent(proxy) : new client.Agent(POOLING);
+  const agent = proxy ? await proxyAgent(url, proxy) : new client.Agent(POOLING);
   agents.push(agent);
   return { agent, request: client.request };
 }

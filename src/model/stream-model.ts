@@ -22,8 +22,8 @@ const DESCRIPTOR_WAIT_MS = 250;
 
 const WIRES: Record<Provider["wireApi"], () => Wire | Promise<Wire>> = {
   responses: () => responses,
-  chat: () => Promise.reject(finalFailure('wire_api "chat" is not supported.')),
-  anthropic: () => Promise.reject(finalFailure('wire_api "anthropic" is not supported.')),
+  chat: async () => (await import("./chat/wire.ts")).chat,
+  anthropic: async () => (await import("./anthropic/wire.ts")).anthropic,
 };
 
 interface Call {

@@ -2,6 +2,7 @@
 import type * as z from "zod";
 import { describeIssues } from "../protocol/errors.ts";
 import { brokenStream } from "./failures.ts";
+import { isObject, parseJson } from "./json.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "./types.ts";
 
 export type ReplySink = Omit<ModelListener, "backpressure">;
@@ -29,12 +30,8 @@ export const tierOf = ({ serviceTier }: ModelRequest): string | undefined =>
   serviceTier === null || serviceTier === "default" ? undefined : serviceTier;
 
 export function parseEvent(data: string): Record<string, unknown> {
-  try {
-    const event: unknown = JSON.parse(data);
-    if (typeof event === "object" && event !== null) return event as Record<string, unknown>;
-  } catch {
-    // Reported below, without the parser's quotation of the data.
-  }
+  const event = parseJson(data);
+  if (isObject(event)) return event;
   throw brokenStream("the model sent an event that is not a JSON object");
 }
 

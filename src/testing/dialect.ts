@@ -19,3 +19,14 @@ export interface Dialect {
 /** Every reply reports this usage. */
 export const INPUT_TOKENS = 100;
 export const OUTPUT_TOKENS = 20;
+
+/** A scripted item as the formats without namespaces and custom tools carry it. They have no other items. */
+export function flatCall({ type, call_id, name, namespace, arguments: json, input }: ScriptItem): {
+  id?: string;
+  name?: string;
+  json?: string;
+} {
+  if (type !== "function_call" && type !== "custom_tool_call")
+    throw new Error(`only Responses can carry a ${type} item`);
+  return { id: call_id, name: namespace ? `${namespace}__${name}` : name, json: json ?? JSON.stringify({ input }) };
+}

@@ -5,6 +5,8 @@ import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../protocol/errors.ts";
+import { anthropic } from "./anthropic.ts";
+import { chat } from "./chat.ts";
 import type { Dialect } from "./dialect.ts";
 import { responses } from "./responses.ts";
 import { type Script, type ScriptRequest, type Step, say } from "./steps.ts";
@@ -33,7 +35,11 @@ export interface ScriptedModelOptions {
   wireApi?: WireApi;
 }
 
-const DIALECTS = new Map([["responses", responses]]);
+const DIALECTS = new Map([
+  ["responses", responses],
+  ["completions", chat],
+  ["messages", anthropic],
+]);
 
 async function play(dialect: Dialect, steps: Step[], res: ServerResponse): Promise<void> {
   res.writeHead(200, { "content-type": "text/event-stream" });
