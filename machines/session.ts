@@ -1,0 +1,66 @@
+// The life of one session, from its creation in a worker to its end.
+import { crash, input, NO_RETRY, sessionSetup } from "./session-setup.ts";
+import { running } from "./turn.ts";
+
+const answerMail = { guard: "hasWakingMail", target: "Running", actions: "planTurn" } as const;
+
+/** What an idle session responds to, whether or not its history is in memory. */
+const { on: atRest } = sessionSetup.createStateConfig({
+  on: {
+    "turn.start": { target: "Running", actions: "planTurn" },
+    "turn.continue": [{ guard: "hasUnfinishedTurn", target: "Running", actions: "planTurn" }, answerMail],
+    "mail.arrived": answerMail,
+    "watchers.changed": { actions: ["noteWatchers", "disarmUnload", "armUnload"] },
+    "idle.expired": { actions: "offerUnload" },
+  },
+});
+
+export const sessionMachine = sessionSetup.createMachine({
+  id: "session",
+  context: ({ input }) => ({
+    ...input,
+    turn: null,
+    goal: "answer",
+    calls: {},
+    callCount: 0,
+    retry: NO_RETRY,
+    failure: undefined,
+  }),
+  initial: "Configuring",
+  on: {
+    shutdown: ".ShuttingDown",
+    fault: crash,
+  },
+  states: {
+    Configuring: {
+      invoke: { id: "configure", src: "configure", input, onDone: "Creating", onError: crash },
+    },
+    Creating: {
+      invoke: { id: "create", src: "create", input, onDone: "AwaitingFirstEvent", onError: crash },
+    },
+    AwaitingFirstEvent: {
+      description: "The session has sent SessionConfigured, and writes nothing until the manager has published it.",
+      entry: "announce",
+      on: { registered: "Registered" },
+    },
+    Registered: {
+      initial: "Idle",
+      states: {
+        Idle: {
+          id: "idle",
+          entry: "armUnload",
+          on: { ...atRest, hibernate: { guard: "canHibernate", target: "Hibernated" } },
+        },
+        Hibernated: { entry: "hibernate", on: atRest },
+        Running: running,
+      },
+    },
+    ShuttingDown: {
+      id: "shuttingDown",
+      invoke: { id: "close", src: "close", input, onDone: "Stopped", onError: crash },
+      on: { shutdown: {} },
+    },
+    Stopped: { type: "final" },
+    Failed: { id: "failed", type: "final" },
+  },
+});
