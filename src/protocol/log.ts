@@ -1,17 +1,17 @@
 // A thread's history is an append-only log of these entries. It holds the client's view and the model's side by side.
 import { type Item, type ThreadItem, type TurnError, type TurnOutcome, wordsOf } from "./items.ts";
-import { type ModelItem, type TokenUsage, textMessage } from "./model-items.ts";
+import { type JsonSchema, type ModelItem, type TokenUsage, textMessage } from "./model-items.ts";
 
 export type LogEntry =
-  | { kind: "turnStarted"; turnId: string; atMs: number }
+  | { kind: "turnStarted"; turnId: string; atMs: number; outputSchema?: JsonSchema }
   /** `crashed` marks a turn that nobody chose to end, which `heddle/tree/continue` carries on. */
   | { kind: "turnEnded"; turnId: string; atMs: number; status: TurnOutcome; error: TurnError | null; crashed?: true }
   /** A completed item, as the client saw it. */
   | { kind: "item"; turnId: string; item: ThreadItem }
   /** An item of the model's history. */
-  | { kind: "model"; item: ModelItem }
+  | { kind: "model"; item: ModelItem /** It belongs to the reply that made the calls before it. */; sameReply?: true }
   /** Instructions and surroundings for the model. Many threads have the same, so it is stored once. */
-  | { kind: "context"; items: ModelItem[] }
+  | { kind: "context"; items: ModelItem[]; section?: string }
   /** The model's history starts afresh with the entries that follow. */
   | { kind: "compacted" }
   /** `spent` is what this entry adds to the thread's own count, against which budgets are held. */

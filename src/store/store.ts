@@ -2,7 +2,7 @@
 import type { AgentStatus, EdgeStatus } from "../protocol/agents.ts";
 import type { ItemsView, ThreadItem, Turn, TurnError } from "../protocol/items.ts";
 import type { LogEntry, Mail, Pending } from "../protocol/log.ts";
-import type { TokenUsage } from "../protocol/model-items.ts";
+import type { JsonSchema, TokenUsage } from "../protocol/model-items.ts";
 import type { Page, PageRequest } from "../protocol/paging.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import type { GitInfo, SourceKind, ThreadRecord, ThreadSummary } from "../protocol/thread.ts";
@@ -28,6 +28,7 @@ export interface ForkPoint {
   seq: number;
   /** A turn that the cut leaves unfinished; the fork holds it as interrupted. */
   openTurnId: string | null;
+  lastTurnId: string | null;
   usage: TokenUsage | null;
   hasUserMessage: boolean;
 }
@@ -62,6 +63,9 @@ export interface Claim {
   record: ThreadRecord;
   inbox: Pending[];
   head: number;
+  /** What its own model calls have cost. */
+  tokens: number;
+  lastTurn: { id: string; outputSchema: JsonSchema | null; cutShort: boolean } | null;
 }
 
 export interface ThreadPatch {

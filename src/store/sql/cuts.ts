@@ -52,6 +52,7 @@ export async function forkPoint(sql: Sql, threadId: string, cut: ForkCut): Promi
     threadId,
     seq,
     openTurnId: (await turnOpenAt(sql, key, seq))?.turn_id ?? null,
+    lastTurnId: (await newest(sql, key, "turnStarted", seq))?.turn_id ?? null,
     usage: await usageAt(sql, key, seq),
     hasUserMessage: (await userMessages(sql, key, 1, seq)).length > 0,
   };

@@ -5,6 +5,7 @@ import { deliveryOf } from "../../protocol/log.ts";
 import type { Claim, Lease, Letter } from "../store.ts";
 import type { Owners, Sql } from "./database.ts";
 import { inboxOf } from "./inbox.ts";
+import { decode, newest } from "./log.ts";
 import { recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
 import { append, updateColumns } from "./writing.ts";
 
@@ -62,8 +63,12 @@ export async function claim(sql: Sql, owners: Owners, threadId: string): Promise
   const epoch = found.epoch + 1;
   await updateColumns(sql, found.key, { owner: owners.self, epoch });
   const row = await requireThread(sql, threadId);
+  const started = await newest(sql, row.key, "turnStarted");
+  const turn = started && (await decode<"turnStarted">(sql, started));
   return {
     lease: { threadId, epoch },
+    tokens: row.tokens,
+    lastTurn: turn ? { id: turn.turnId, outputSchema: turn.outputSchema ?? null, cutShort: row.cut_short === 1 } : null,
     record: await recordOf(sql, row),
     inbox: await inboxOf(sql, row.key),
     head: row.head,

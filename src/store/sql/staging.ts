@@ -30,7 +30,7 @@ export async function stage(
   const id = STAGED + randomUUID();
   await createThread(sql, owners.self, {
     record: { ...record, id, source: "unknown", projectId: null },
-    base: base && { ...base, openTurnId: null, usage: null, hasUserMessage: false },
+    base: base && { ...base, openTurnId: null, lastTurnId: null, usage: null, hasUserMessage: false },
   });
   await sql.run("UPDATE threads SET listed = ? WHERE id = ?", NEVER_LISTED, id);
   return { threadId: id, epoch: FIRST_EPOCH };

@@ -26,6 +26,8 @@ export interface ThreadRow extends SummaryRow {
   settings: string;
   head: number;
   open_turn: string | null;
+  cut_short: number;
+  tokens: number;
   owner: string | null;
   epoch: number;
 }
@@ -34,7 +36,10 @@ export const SUMMARY_COLUMNS =
   "key, identity, brief, name, preview, project_id, git_info, archived, created_at, updated_at, recency_at";
 
 export const findThread = (sql: Sql, id: string): Promise<ThreadRow | undefined> =>
-  sql.get(`SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, owner, epoch FROM threads WHERE id = ?`, id);
+  sql.get(
+    `SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, cut_short, tokens, owner, epoch FROM threads WHERE id = ?`,
+    id,
+  );
 
 export async function requireThread(sql: Sql, id: string): Promise<ThreadRow> {
   const row = await findThread(sql, id);

@@ -16,7 +16,8 @@ export interface ProcessLock {
   release(): void;
 }
 
-export function holdProcessLock(home: string, owner: string = randomUUID()): ProcessLock {
+export function holdProcessLock(home: string): ProcessLock {
+  const owner = randomUUID();
   const path = pathOf(home, owner);
   try {
     mkdirSync(folderOf(home), { recursive: true });

@@ -1,0 +1,20 @@
+// JSON-RPC messages as they leave the server: one line each, with no `jsonrpc` field.
+import type { HeddleError } from "./errors.ts";
+
+export type RequestId = string | number;
+
+/** For parameters that are JSON already. */
+export const rawNotificationLine = (method: string, paramsJson: string): string =>
+  `{"method":"${method}","params":${paramsJson},"emittedAtMs":${Date.now()}}\n`;
+
+export const notificationLine = (method: string, params: object): string =>
+  rawNotificationLine(method, JSON.stringify(params));
+
+export const requestLine = (id: RequestId, method: string, params: object): string =>
+  `${JSON.stringify({ id, method, params })}\n`;
+
+export const resultLine = (id: RequestId, result: unknown): string => `${JSON.stringify({ id, result })}\n`;
+
+/** `data.code` is Heddle's own, finer code. */
+export const errorLine = (id: RequestId | null, { rpcCode, message, code }: HeddleError): string =>
+  `${JSON.stringify({ id, error: { code: rpcCode, message, data: { code } } })}\n`;
