@@ -1,7 +1,7 @@
 import type { CallItem } from "../protocol/model-items.ts";
 
 /** Arguments that are not JSON reach the hook as the text that they are. */
-function argumentsOf(text: string): unknown {
+function parseArguments(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
@@ -14,7 +14,7 @@ const fieldOf = (input: unknown, name: string): unknown =>
 
 /** A call as PreToolUse and PostToolUse hooks are told of it, under the names that Codex's hooks match. */
 export function toolHookFields(call: CallItem): Record<string, unknown> {
-  const input = call.type === "function_call" ? argumentsOf(call.arguments) : call.input;
+  const input = call.type === "function_call" ? parseArguments(call.arguments) : call.input;
   const fields = (tool_name: string, tool_input: unknown): Record<string, unknown> => ({
     tool_name,
     tool_input,

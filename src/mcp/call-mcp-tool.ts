@@ -3,8 +3,8 @@ import * as z from "zod";
 import { invalidParams, invalidRequest, messageOf } from "../protocol/errors.ts";
 import type { Item, McpToolResult } from "../protocol/items.ts";
 import type { CallItem, ToolOutput } from "../protocol/model-items.ts";
+import { parseArguments } from "../tools/arguments.ts";
 import type { CallContext } from "../tools/types.ts";
-import { argumentsOf } from "../tools/workspace/arguments.ts";
 import { findMcpTool, type McpToolInfo } from "./offer.ts";
 import { clipped, toolOutputOf } from "./tool-output.ts";
 
@@ -57,7 +57,7 @@ export async function callMcpTool(
 ): Promise<ToolOutput> {
   const tool = findMcpTool(tools, call.namespace, call.name);
   if (!tool) throw invalidParams(`Unknown tool ${call.namespace}.${call.name}. Call one of the tools on offer.`);
-  const args = call.type === "function_call" && call.arguments.trim() === "" ? {} : argumentsOf(call, Arguments);
+  const args = call.type === "function_call" && call.arguments.trim() === "" ? {} : parseArguments(call, Arguments);
   const { server, name } = tool;
   const { signal } = context;
   const item: Item<"mcpToolCall"> = {

@@ -1,6 +1,4 @@
 import * as z from "zod";
-import { describeIssues, invalidParams, messageOf } from "../../protocol/errors.ts";
-import type { CallItem } from "../../protocol/model-items.ts";
 
 const Text = z.string().refine((text) => !text.includes("\0"), "must not hold a NUL character");
 const Waiting = z.object({
@@ -30,13 +28,3 @@ export const PlanArguments = z.object({
   explanation: z.string().nullish(),
   plan: z.array(z.object({ step: z.string(), status: z.enum(["pending", "in_progress", "completed"]) })),
 });
-
-/** A custom call's bare text counts as the argument `input`. */
-export function argumentsOf<Arguments>(call: CallItem, schema: z.ZodType<Arguments>): Arguments {
-  try {
-    return schema.parse(call.type === "function_call" ? JSON.parse(call.arguments) : { input: call.input });
-  } catch (error) {
-    const problem = error instanceof z.ZodError ? describeIssues(error) : messageOf(error);
-    throw invalidParams(`Invalid arguments for ${call.name}: ${problem}`);
-  }
-}

@@ -7,22 +7,16 @@ import type { CallItem, ToolOutput } from "../../protocol/model-items.ts";
 import { realPathOf } from "../../sandbox/paths.ts";
 import { Policy, workingFolderOf } from "../../sandbox/policy.ts";
 import { RootPins } from "../../sandbox/root-pins.ts";
+import { parseArguments } from "../arguments.ts";
 import type { CallContext, ToolSet } from "../types.ts";
-import {
-  argumentsOf,
-  ExecArguments,
-  ImageArguments,
-  PatchArguments,
-  PlanArguments,
-  StdinArguments,
-} from "./arguments.ts";
+import { ExecArguments, ImageArguments, PatchArguments, PlanArguments, StdinArguments } from "./arguments.ts";
 import { Commands } from "./commands.ts";
 import { imageAt } from "./image.ts";
 
 export { readImage } from "./image.ts";
 
 function updatePlan(call: CallItem, context: CallContext): string {
-  const { explanation = null, plan } = argumentsOf(call, PlanArguments);
+  const { explanation = null, plan } = parseArguments(call, PlanArguments);
   const steps = plan.map(({ step, status }) => ({ step, status: status === "in_progress" ? "inProgress" : status }));
   context.notify("turn/plan/updated", { explanation, plan: steps });
   return "Plan updated";
@@ -56,9 +50,14 @@ export class WorkspaceTools implements ToolSet {
       case "exec_command":
         return this.#exec(call, context);
       case "write_stdin":
-        return this.#commands.writeStdin(argumentsOf(call, StdinArguments), context);
+        return this.#commands.writeStdin(parseArguments(call, StdinArguments), context);
       case "apply_patch":
-        return this.#patch(call.call_id, argumentsOf(call, PatchArguments).input, workingFolderOf(settings), context);
+        return this.#patch(
+          call.call_id,
+          parseArguments(call, PatchArguments).input,
+          workingFolderOf(settings),
+          context,
+        );
       case "view_image":
         return this.#viewImage(call, context);
       default:
@@ -67,7 +66,7 @@ export class WorkspaceTools implements ToolSet {
   }
 
   #exec(call: CallItem, context: CallContext): Promise<string> {
-    const args = argumentsOf(call, ExecArguments);
+    const args = parseArguments(call, ExecArguments);
     const cwd = resolve(workingFolderOf(context.config.settings), args.workdir ?? ".");
     const heredoc = patchInCommand(args.cmd);
     if (heredoc) return this.#patch(call.call_id, heredoc.patch, resolve(cwd, heredoc.folder), context);
@@ -80,7 +79,7 @@ export class WorkspaceTools implements ToolSet {
   }
 
   #viewImage(call: CallItem, context: CallContext): ToolOutput {
-    const path = resolve(workingFolderOf(context.config.settings), argumentsOf(call, ImageArguments).path);
+    const path = resolve(workingFolderOf(context.config.settings), parseArguments(call, ImageArguments).path);
     const realPath = realPathOf(path);
     if (!this.#policyOf(context).canRead(realPath)) throw invalidRequest(`The sandbox hides ${path}.`);
     const image_url = imageAt(realPath);

@@ -1,0 +1,59 @@
+// Who decides on an action that the sandbox or policy does not already allow. Only plain consent lets it run.
+import * as z from "zod";
+import { CONTEXT_PREFIXES } from "../../src/conversation/context.ts";
+import { messageOf } from "../../src/protocol/errors.ts";
+import { type ModelItem, textOf } from "../../src/protocol/model-items.ts";
+import type { ApprovalRequest } from "../../src/tools/types.ts";
+import type { ToolCall } from "./tool-call.ts";
+
+const Decision = z.enum(["accept", "acceptForSession", "decline", "cancel"]);
+type Decision = z.output<typeof Decision>;
+
+const Answer = z.union([
+  z.object({ decision: Decision }).transform(({ decision }) => decision),
+  z.object({ action: Decision }).transform(({ action }) => action),
+  // Heddle keeps no rules file, so consent with an amendment is consent for the session.
+  z
+    .object({ decision: z.object({ acceptWithExecpolicyAmendment: z.object({}) }) })
+    .transform((): Decision => "acceptForSession"),
+]);
+
+const REVIEWED_TEXT_LENGTH = 8000;
+
+async function askUser({ turn, item }: ToolCall, { method, params }: ApprovalRequest): Promise<Decision> {
+  const { asks, spec } = turn.session;
+  const whole = { threadId: spec.thread.id, turnId: turn.id, itemId: item.call_id, startedAtMs: Date.now(), ...params };
+  const answer = await asks.askApproval(turn.id, method, whole, turn.signal);
+  return ("result" in answer && Answer.safeParse(answer.result).data) || "decline";
+}
+
+function recentUserText({ turn }: ToolCall): string {
+  const entries = turn.session.conversation.history?.entries() ?? [];
+  const items = entries.map((json): ModelItem => JSON.parse(json).item);
+  const texts = items.flatMap((item) =>
+    item.type === "message" && item.role === "user" ? [textOf(item.content)] : [],
+  );
+  const own = texts.filter((text) => !CONTEXT_PREFIXES.some((prefix) => text.startsWith(prefix)));
+  return own.join("\n\n").slice(-REVIEWED_TEXT_LENGTH);
+}
+
+async function askReviewer(call: ToolCall, { action }: ApprovalRequest): Promise<Decision> {
+  const { peer, transcript } = call.turn.session;
+  const { approved, reason } = await peer
+    .call("review", action, recentUserText(call))
+    .catch((error: unknown) => ({ approved: false, reason: `The review failed: ${messageOf(error)}` }));
+  if (!approved) transcript.notify("guardianWarning", { message: `The automatic reviewer declined. ${reason}` });
+  return approved ? "accept" : "decline";
+}
+
+export async function approve(call: ToolCall, request: ApprovalRequest): Promise<boolean> {
+  const { session, signal } = call.turn;
+  const { accepted } = session.asks;
+  if (request.keys.length > 0 && request.keys.every((key) => accepted.has(key))) return true;
+  const ask = session.config.settings.approvalsReviewer === "user" ? askUser : askReviewer;
+  const decision = await call.waitFor("approval", `approval of: ${request.action}`, () => ask(call, request));
+  if (signal.aborted) return false;
+  if (decision === "acceptForSession") for (const key of request.keys) accepted.add(key);
+  if (decision === "cancel") call.interruptTurnAfterwards();
+  return decision === "accept" || decision === "acceptForSession";
+}

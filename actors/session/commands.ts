@@ -1,0 +1,184 @@
+// What the main thread can ask of a session. A command checks, tells the machine, and answers once it is committed.
+import { v7 as uuid } from "uuid";
+import { modelItemsOf } from "../../src/conversation/user-input.ts";
+import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
+import type { Item, Turn } from "../../src/protocol/items.ts";
+import { type Mail, type Pending, TURN_ABORTED } from "../../src/protocol/log.ts";
+import type { JsonSchema, ModelItem } from "../../src/protocol/model-items.ts";
+import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
+import { settingsView } from "../../src/protocol/settings-view.ts";
+import { compileOutputSchema } from "../../src/tools/output-schema.ts";
+import type { AgentHandle, ClientAnswer, SessionCommands, SessionReport, UserMessage } from "./contract.ts";
+import type { RunningTurn } from "./running-turn.ts";
+import type { Session } from "./session.ts";
+
+const MAX_PENDING_INPUTS = 4096;
+const MAX_DETAIL_LENGTH = 500;
+
+export class Commands implements SessionCommands {
+  readonly session: Session;
+
+  constructor(session: Session) {
+    this.session = session;
+  }
+
+  register(head: number): void {
+    this.session.journal.head = head;
+    this.session.send({ type: "registered" });
+  }
+
+  async startTurn(message: UserMessage, outputSchema: JsonSchema | null, config: ThreadConfig | null): Promise<Turn> {
+    const { session } = this;
+    if (outputSchema) await compileOutputSchema(outputSchema);
+    const input = await this.#pendingOf(message, config ?? session.config);
+    this.#post(input);
+    if (config) this.#reconfigure(config);
+    session.send({ type: "turn.start", plan: { goal: "answer", outputSchema } });
+    const { view } = this.#requireTurn("start", null);
+    await session.journal.saved();
+    return view;
+  }
+
+  async steer(message: UserMessage, expectedTurnId: string): Promise<string> {
+    const input = await this.#pendingOf(message, this.session.config);
+    this.#requireTurn("steer", expectedTurnId);
+    this.#post(input);
+    await this.session.journal.saved();
+    return expectedTurnId;
+  }
+
+  async interrupt(turnId: string | null): Promise<void> {
+    if (turnId !== null) this.#requireTurn("interrupt", turnId);
+    this.session.send({ type: "turn.interrupt" });
+    await this.session.journal.saved();
+  }
+
+  endProcesses(): Promise<void> {
+    return this.session.toolbox.endProcesses();
+  }
+
+  compact(): Promise<void> {
+    this.session.send({ type: "turn.interrupt" });
+    this.session.send({ type: "turn.start", plan: { goal: "compact", outputSchema: null } });
+    return this.session.journal.saved();
+  }
+
+  async continueTurn(): Promise<boolean> {
+    const before = this.session.turn;
+    this.session.send({ type: "turn.continue" });
+    const started = this.session.turn !== before;
+    await this.session.journal.saved();
+    return started;
+  }
+
+  inject(modelItems: ModelItem[]): Promise<void> {
+    const { session } = this;
+    // In the middle of a turn they wait, so that they never come between a call and its output.
+    if (session.turn) this.#post({ kind: "mail", id: uuid(), modelItems, wakes: false });
+    else {
+      session.conversation.addItems(null, modelItems);
+      session.host.account(session, true);
+    }
+    return session.journal.saved();
+  }
+
+  receive(mail: Mail): void {
+    this.session.conversation.receive(mail);
+    if (mail.wakes) this.session.send({ type: "mail.arrived" });
+  }
+
+  noteActivity(kind: Item<"subAgentActivity">["kind"], agent: Omit<AgentHandle, "status">): void {
+    const { transcript, lastTurnId } = this.session;
+    if (lastTurnId === null) return;
+    transcript.complete(lastTurnId, {
+      type: "subAgentActivity",
+      id: uuid(),
+      kind,
+      agentThreadId: agent.threadId,
+      agentPath: agent.path,
+    });
+  }
+
+  answer(ask: number, answer: ClientAnswer): void {
+    this.session.asks.answer(ask, answer);
+  }
+
+  credit(characters: number): void {
+    this.session.journal.credit(characters);
+  }
+
+  setWatched(watched: boolean): void {
+    this.session.send({ type: "watchers.changed", watched });
+  }
+
+  setMcpServers(servers: McpServerConfig[]): void {
+    // A server that fails is reported by its status; a thread that is already running stays.
+    void this.session.toolbox.attachMcp(servers.map((server) => ({ ...server, required: false })));
+  }
+
+  async mcpAttached(): Promise<void> {
+    await this.session.toolbox.attaching;
+  }
+
+  mark(): void {
+    this.session.journal.mark(this.session.transcript.openItems());
+  }
+
+  snapshot(): string[] {
+    const { conversation, turn } = this.session;
+    const entries = conversation.history?.entries() ?? [];
+    return turn ? [...entries, JSON.stringify({ kind: "model", item: TURN_ABORTED })] : entries;
+  }
+
+  report(): SessionReport {
+    const { timeline, turn } = this.session;
+    const { state, atMs: since } = timeline.current;
+    const calls = Array.from(turn?.calls ?? [], ({ detail }) => detail);
+    const onCalls = /RunningTools|Awaiting/.test(state) && calls.length > 0;
+    const detail = onCalls ? [...new Set(calls)].join("; ") : turn?.detail;
+    return { state, since, detail: detail?.slice(0, MAX_DETAIL_LENGTH) ?? null };
+  }
+
+  shutDown(onlyIfIdle: boolean): boolean {
+    if (onlyIfIdle && this.session.turn) return false;
+    this.session.send({ type: "shutdown" });
+    return true;
+  }
+
+  async #pendingOf({ input, clientId }: UserMessage, config: ThreadConfig): Promise<Pending> {
+    const id = uuid();
+    return {
+      kind: "input",
+      id,
+      item: { type: "userMessage", id, clientId, content: input },
+      modelItems: await modelItemsOf(input, config),
+    };
+  }
+
+  #post(pending: Pending): void {
+    const { conversation, actor } = this.session;
+    if (!actor.getSnapshot().matches("Registered")) throw new HeddleError("shutting_down", "The thread is closing.");
+    if (conversation.inbox.length >= MAX_PENDING_INPUTS && this.session.turn) {
+      throw new HeddleError(
+        "overloaded",
+        `This thread already has ${MAX_PENDING_INPUTS} messages waiting for the model.`,
+      );
+    }
+    conversation.post(pending);
+  }
+
+  #reconfigure(config: ThreadConfig): void {
+    const { session } = this;
+    session.config = config;
+    session.journal.set({ settings: config.settings });
+    session.transcript.notify("thread/settings/updated", { threadSettings: settingsView(config.settings) });
+  }
+
+  #requireTurn(verb: string, expectedId: string | null): RunningTurn {
+    const { turn } = this.session;
+    if (!turn) throw invalidRequest(`no active turn to ${verb}`);
+    if (expectedId !== null && turn.id !== expectedId)
+      throw invalidRequest(`expected active turn id ${expectedId} but found ${turn.id}`);
+    return turn;
+  }
+}

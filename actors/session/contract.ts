@@ -1,0 +1,140 @@
+// All that a session and the main thread know of each other. Everything here crosses between threads as plain data.
+import type { TurnPlan } from "../../machines/session-setup.ts";
+import type { McpToolInfo } from "../../src/mcp/offer.ts";
+import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
+import type { ErrorCode } from "../../src/protocol/errors.ts";
+import type { Item, McpToolResult, ThreadItem, Turn, UserInput } from "../../src/protocol/items.ts";
+import type { Mail, Pending } from "../../src/protocol/log.ts";
+import type { JsonSchema, ModelItem, TokenUsage } from "../../src/protocol/model-items.ts";
+import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
+import type { ThreadIdentity, ThreadStatus } from "../../src/protocol/thread.ts";
+import type { Lease, Letter } from "../../src/store/store.ts";
+import type { Remote } from "../../src/support/remote.ts";
+
+/** The id that a session's first event must carry. */
+export const INITIAL_SUBMISSION_ID = "";
+
+export interface SessionSpec {
+  thread: ThreadIdentity;
+  config: ThreadConfig;
+  origin: "startup" | "clear" | "resume" | "fork";
+  /** Null for an ephemeral thread. */
+  lease: Lease | null;
+  /** The model's history as log entries in JSON; null when it is to be read from the store at its first use. */
+  history: string[] | null;
+  inbox: Pending[];
+  usage: TokenUsage | null;
+  tokens: number;
+  lastTurnId: string | null;
+  unfinished: TurnPlan | null;
+  /** An unwatched session offers to be unloaded once it has been idle for a while. */
+  watched: boolean;
+  /** It must have a place in its tree before it calls the model. */
+  queued: boolean;
+  /** It must reserve tokens before it calls the model. */
+  budgeted: boolean;
+  rawEvents: boolean;
+  /** It works for Heddle itself, and gets no tools. */
+  internal: boolean;
+}
+
+export interface UserMessage {
+  input: UserInput[];
+  clientId: string | null;
+}
+
+/** A point in a session's stream of news: the log up to `head`, and the items that are under way there. */
+export interface Mark {
+  head: number;
+  open: { turnId: string; item: ThreadItem }[];
+}
+
+export type ClientAnswer = { result: unknown } | { error: string };
+
+/** What a session tells the main thread, in order. Nothing is told before what it reports has been committed. */
+export type News =
+  | { type: "configured"; submissionId: string }
+  /** Notifications of one method, already as lines. */
+  | { type: "lines"; method: string; text: string }
+  | { type: "status"; status: ThreadStatus; turnId: string | null }
+  | { type: "asking"; ask: number; method: string; params: object }
+  | { type: "asked"; ask: number }
+  | { type: "letter"; letter: Letter; completesTask?: boolean }
+  | { type: "turnEnded"; status: AgentStatus }
+  /** A model call is over; `tokens` is the thread's own total. */
+  | { type: "spent"; tokens: number }
+  | { type: "mark"; mark: Mark }
+  | { type: "unused"; why: "idle" | "memory" }
+  | { type: "stopped"; failure: { code: ErrorCode; message: string } | null };
+
+export interface SessionReport {
+  state: string;
+  since: number;
+  detail: string | null;
+}
+
+export interface SessionCommands {
+  register(head: number): void;
+  /** Joins the running turn if there is one. */
+  startTurn(message: UserMessage, outputSchema: JsonSchema | null, config: ThreadConfig | null): Promise<Turn>;
+  steer(message: UserMessage, expectedTurnId: string): Promise<string>;
+  /** With a null id it stops whatever turn is running, or does nothing. */
+  interrupt(turnId: string | null): Promise<void>;
+  /** Ends the commands that have outlived their calls. */
+  endProcesses(): Promise<void>;
+  compact(): Promise<void>;
+  /** Carries on a turn that a crash cut short, or starts a task that is waiting. Says whether it did. */
+  continueTurn(): Promise<boolean>;
+  inject(items: ModelItem[]): Promise<void>;
+  receive(mail: Mail): void;
+  noteActivity(kind: Item<"subAgentActivity">["kind"], agent: Omit<AgentHandle, "status">): void;
+  answer(ask: number, answer: ClientAnswer): void;
+  /** The client has taken this many characters of notifications. */
+  credit(characters: number): void;
+  setWatched(watched: boolean): void;
+  setMcpServers(servers: McpServerConfig[]): void;
+  /** Resolves once its MCP servers have been listed, or have failed. */
+  mcpAttached(): Promise<void>;
+  mark(): void;
+  /** The history of an ephemeral thread, as if it were interrupted now. */
+  snapshot(): string[];
+  report(): SessionReport;
+  /** Says whether the session is now stopping. */
+  shutDown(onlyIfIdle: boolean): boolean;
+}
+
+export interface AgentHandle {
+  threadId: string;
+  path: string;
+  status: AgentStatus;
+}
+
+/** What a session may ask about other agents. It fails cleanly once the manager is gone. */
+export interface AgentControl {
+  spawnAgent(options: SpawnOptions): Promise<AgentHandle>;
+  /** Finds the recipient of a message; for a task, also loads it. */
+  addressAgent(target: string, forTask: boolean): Promise<AgentHandle>;
+  /** These two report the status that the agent had before. */
+  interruptAgent(target: string): Promise<AgentHandle>;
+  closeAgent(target: string): Promise<AgentHandle>;
+  listAgents(pathPrefix: string | null): Promise<AgentHandle[]>;
+  takePlace(): Promise<void>;
+  leavePlace(): void;
+  /** Returns the most output tokens that the call may ask for. */
+  reserveTokens(estimatedInput: number): Promise<number>;
+}
+
+export interface SessionPeer extends AgentControl {
+  /** Resolves on the main thread when the session has ended, however it did. */
+  readonly stopped: Promise<void>;
+  hear(news: News[]): void;
+  review(action: string, recentUserText: string): Promise<{ approved: boolean; reason: string }>;
+  attachMcp(servers: McpServerConfig[]): Promise<McpToolInfo[]>;
+  callMcp(server: string, tool: string, args: unknown, callId: string): Promise<McpToolResult & { isError: boolean }>;
+  cancelMcp(callId: string): void;
+}
+
+export interface SessionPool {
+  open(spec: SessionSpec, peer: SessionPeer, dedicatedTo: string | null): Remote<SessionCommands>;
+  close(): Promise<void>;
+}

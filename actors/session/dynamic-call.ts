@@ -1,0 +1,58 @@
+// A call of a tool that the client runs.
+import * as z from "zod";
+import { describeIssues } from "../../src/protocol/errors.ts";
+import { DynamicToolResult, type Item } from "../../src/protocol/items.ts";
+import type { ContentPart, ToolOutput } from "../../src/protocol/model-items.ts";
+import { parseArguments } from "../../src/tools/arguments.ts";
+import type { ClientAnswer } from "./contract.ts";
+import type { ToolCall } from "./tool-call.ts";
+
+function resultOf(answer: ClientAnswer): DynamicToolResult {
+  const failure = (text: string): DynamicToolResult => ({
+    success: false,
+    contentItems: [{ type: "inputText", text }],
+  });
+  if ("error" in answer) return failure(`The tool failed: ${answer.error}`);
+  const { data, error } = DynamicToolResult.safeParse(answer.result);
+  return error ? failure(`The tool's answer was not valid: ${describeIssues(error)}`) : data;
+}
+
+function outputOf({ contentItems }: DynamicToolResult): ToolOutput {
+  const [first] = contentItems;
+  if (contentItems.length <= 1 && first?.type !== "inputImage") return first?.text ?? "";
+  return contentItems.map(
+    (part): ContentPart =>
+      part.type === "inputText"
+        ? { type: "input_text", text: part.text }
+        : { type: "input_image", image_url: part.imageUrl },
+  );
+}
+
+export async function callDynamicTool(call: ToolCall): Promise<ToolOutput> {
+  const { turn, context } = call;
+  const { call_id: callId, name: tool, namespace = null } = call.item;
+  const named = { namespace, tool, arguments: parseArguments(call.item, z.unknown()) };
+  const item: Item<"dynamicToolCall"> = {
+    type: "dynamicToolCall",
+    id: callId,
+    ...named,
+    status: "inProgress",
+    contentItems: null,
+    success: null,
+    durationMs: null,
+  };
+  context.startItem(item);
+  const startedAtMs = Date.now();
+  const params = { threadId: context.thread.id, turnId: turn.id, callId, ...named };
+  const answer = await call.waitFor("client", `the client's tool ${tool}`, () =>
+    turn.session.asks.ask("item/tool/call", params, turn.signal),
+  );
+  const result = resultOf(answer);
+  context.completeItem({
+    ...item,
+    ...result,
+    status: result.success ? "completed" : "failed",
+    durationMs: Date.now() - startedAtMs,
+  });
+  return outputOf(result);
+}

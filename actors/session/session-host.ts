@@ -1,0 +1,42 @@
+// What the sessions of one worker share, and the budgets that they share it under.
+import type { Launcher } from "../../src/process/launcher.ts";
+import type { ServerConfig } from "../../src/protocol/runtime.ts";
+import type { Store } from "../../src/store/store.ts";
+import type { Commands } from "./commands.ts";
+import { MemoryBudget } from "./memory-budget.ts";
+import type { Session } from "./session.ts";
+
+/** What an ephemeral thread takes besides its history, in this worker and on the main thread. */
+const THREAD_BYTES = 12 * 1024;
+
+export class SessionHost {
+  readonly home: string;
+  readonly store: Store;
+  readonly sessions = new Map<number, Commands>();
+  readonly #stored: MemoryBudget<Session>;
+  readonly #ephemeral: MemoryBudget<Session>;
+  #launcher: Promise<Launcher> | undefined;
+
+  constructor({ home, store, memory }: { home: string; store: Store; memory: ServerConfig["memory"] }) {
+    this.home = home;
+    this.store = store;
+    this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.send({ type: "hibernate" }));
+    this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.offerUnload("memory"));
+  }
+
+  launcher(): Promise<Launcher> {
+    this.#launcher ??= import("../../src/process/launcher.ts").then(({ Launcher }) => new Launcher());
+    return this.#launcher;
+  }
+
+  /** An idle session's history counts against a budget; a busy or ended one's does not. */
+  account(session: Session, idle: boolean): void {
+    const size = session.conversation.history?.size ?? 0;
+    if (session.spec.lease) this.#stored.set(session, idle ? size : 0);
+    else this.#ephemeral.set(session, idle ? size + THREAD_BYTES : 0);
+  }
+
+  async close(): Promise<void> {
+    await (await this.#launcher)?.close();
+  }
+}

@@ -1,0 +1,160 @@
+// The session machine bound to its effects: one thread's parts, and the steps of its life.
+import { type Actor, createActor } from "xstate";
+import { sessionMachine } from "../../machines/session.ts";
+import type { SessionEffects, SessionEvent, TurnPlan } from "../../machines/session-setup.ts";
+import { ROOT_PATH } from "../../src/protocol/agents.ts";
+import { HeddleError } from "../../src/protocol/errors.ts";
+import type { ThreadConfig } from "../../src/protocol/runtime.ts";
+import { spawnOriginOf } from "../../src/protocol/thread.ts";
+import { ignore } from "../../src/support/deferred.ts";
+import type { Remote } from "../../src/support/remote.ts";
+import { compileOutputSchema } from "../../src/tools/output-schema.ts";
+import { ClientAsks } from "./client-asks.ts";
+import { Commands } from "./commands.ts";
+import { INITIAL_SUBMISSION_ID, type SessionPeer, type SessionSpec } from "./contract.ts";
+import { Conversation } from "./conversation.ts";
+import { Journal } from "./journal.ts";
+import { RunningTurn } from "./running-turn.ts";
+import type { SessionHost } from "./session-host.ts";
+import { observed, Timeline } from "./timeline.ts";
+import { Toolbox } from "./toolbox.ts";
+import { Transcript } from "./transcript.ts";
+
+const machine = observed(sessionMachine, ({ context, value }, event) =>
+  (context.effects as Session).noteState(value, event),
+);
+
+export class Session implements SessionEffects {
+  readonly host: SessionHost;
+  readonly key: number;
+  readonly spec: SessionSpec;
+  readonly peer: Remote<SessionPeer>;
+  readonly journal: Journal;
+  readonly transcript: Transcript;
+  readonly conversation: Conversation;
+  readonly toolbox = new Toolbox(this);
+  readonly timeline = new Timeline();
+  readonly actor: Actor<typeof sessionMachine>;
+  config: ThreadConfig;
+  lastTurnId: string | null;
+  #origin: SessionSpec["origin"] | null;
+  #asks: ClientAsks | undefined;
+
+  constructor(host: SessionHost, key: number, spec: SessionSpec, peer: Remote<SessionPeer>) {
+    const { lease, watched, unfinished } = spec;
+    this.host = host;
+    this.key = key;
+    this.spec = { ...spec, history: null };
+    this.peer = peer;
+    this.config = spec.config;
+    this.lastTurnId = spec.lastTurnId;
+    this.#origin = spec.origin;
+    this.journal = new Journal({
+      commit: lease && ((changes) => host.store.append(lease, changes)),
+      tell: (news) => peer.cast("hear", news),
+      fail: (error) => this.send({ type: "fault", error }),
+    });
+    this.transcript = new Transcript(this.journal, spec.thread.id);
+    this.conversation = new Conversation(this, spec);
+    this.actor = createActor(machine, { input: { effects: this, watched, unfinished } });
+  }
+
+  get asks(): ClientAsks {
+    this.#asks ??= new ClientAsks(this.journal);
+    return this.#asks;
+  }
+
+  get agentPath(): string {
+    return spawnOriginOf(this.spec.thread.source)?.agent_path ?? ROOT_PATH;
+  }
+
+  get turn(): RunningTurn | null {
+    return this.actor.getSnapshot().context.turn as RunningTurn | null;
+  }
+
+  start(): void {
+    this.host.sessions.set(this.key, new Commands(this));
+    this.timeline.note(this.actor.getSnapshot().value, "xstate.init");
+    // Without an `error` observer, a throw in one session would end the whole worker.
+    this.actor.subscribe({
+      complete: () => this.#dispose(this.actor.getSnapshot().context.failure),
+      error: (error) => {
+        this.timeline.note("Failed", "xstate.error");
+        this.#dispose(error);
+      },
+    });
+    this.actor.start();
+  }
+
+  send(event: SessionEvent): void {
+    if (this.actor.getSnapshot().status === "active") this.actor.send(event);
+  }
+
+  noteState(value: Parameters<Timeline["note"]>[0], event: string): void {
+    this.timeline.note(value, event);
+    this.host.account(this, this.timeline.current.state === "Registered.Idle");
+  }
+
+  /** How the session came to be, the first time that this is asked. */
+  takeOrigin(): SessionSpec["origin"] | null {
+    const origin = this.#origin;
+    this.#origin = null;
+    return origin;
+  }
+
+  async configure(): Promise<void> {
+    const schema = this.spec.thread.agent?.outputSchema;
+    if (schema) await compileOutputSchema(schema);
+  }
+
+  async create(): Promise<void> {
+    const servers = this.config.runtime.mcpServers;
+    if (servers.length === 0) return;
+    const attached = this.toolbox.attachMcp(servers);
+    if (servers.some(({ required }) => required)) await attached;
+  }
+
+  announce(): void {
+    this.journal.tell({ type: "configured", submissionId: INITIAL_SUBMISSION_ID });
+  }
+
+  newTurn(plan: TurnPlan): RunningTurn {
+    return new RunningTurn(this, plan);
+  }
+
+  hasWakingMail(): boolean {
+    return this.conversation.inbox.some((pending) => pending.kind === "mail" && pending.wakes);
+  }
+
+  canHibernate(): boolean {
+    return this.spec.lease !== null;
+  }
+
+  hibernate(): void {
+    this.conversation.history = null;
+  }
+
+  unloadDelayMs(): number {
+    return this.config.runtime.unloadDelayMs;
+  }
+
+  offerUnload(why: "idle" | "memory" = "idle"): void {
+    if (why === "idle" || !this.toolbox.hasLiveProcess) this.journal.tell({ type: "unused", why });
+  }
+
+  async close(): Promise<void> {
+    await this.toolbox.endProcesses();
+    await this.journal.saved();
+  }
+
+  /** Releases all that the session took, however it ended. */
+  #dispose(failure: unknown): void {
+    this.host.sessions.delete(this.key);
+    this.host.account(this, false);
+    this.turn?.abort();
+    this.journal.close();
+    this.toolbox.endProcesses().catch(ignore);
+    const error = failure === undefined ? null : HeddleError.from(failure);
+    this.peer.cast("hear", [{ type: "stopped", failure: error && { code: error.code, message: error.message } }]);
+  }
+}

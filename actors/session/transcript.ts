@@ -1,0 +1,84 @@
+// The client's view of a session: its notifications, and the items that are under way.
+import type { Delta } from "../../src/model/types.ts";
+import type { ThreadItem } from "../../src/protocol/items.ts";
+import { notificationLine, rawNotificationLine } from "../../src/protocol/wire.ts";
+import type { Mark } from "./contract.ts";
+import type { Journal } from "./journal.ts";
+
+const DELTA_METHODS = {
+  text: "item/agentMessage/delta",
+  summaryPart: "item/reasoning/summaryPartAdded",
+  summary: "item/reasoning/summaryTextDelta",
+  reasoning: "item/reasoning/textDelta",
+} as const;
+
+interface OpenItem {
+  turnId: string;
+  /** Grows with its deltas, so that a client that joins late misses nothing. */
+  item: ThreadItem;
+  /** The JSON with which the parameters of each of its deltas begin. */
+  deltaPrefix: string;
+}
+
+export class Transcript {
+  readonly #journal: Journal;
+  readonly #threadId: string;
+  readonly #open = new Map<string, OpenItem>();
+
+  constructor(journal: Journal, threadId: string) {
+    this.#journal = journal;
+    this.#threadId = threadId;
+  }
+
+  notify(method: string, params: object): void {
+    this.#journal.tellLine(method, notificationLine(method, { threadId: this.#threadId, ...params }));
+  }
+
+  start(turnId: string, given: ThreadItem): void {
+    const startedAtMs = Date.now();
+    const item = { ...given, startedAtMs, completedAtMs: null };
+    const deltaPrefix = JSON.stringify({ threadId: this.#threadId, turnId, itemId: item.id }).slice(0, -1);
+    this.#open.set(item.id, { turnId, item, deltaPrefix });
+    this.notify("item/started", { turnId, item, startedAtMs });
+  }
+
+  /** Starts the item too, if that has not been done. */
+  complete<Given extends ThreadItem>(turnId: string, given: Given): Given {
+    if (!this.#open.has(given.id)) this.start(turnId, given);
+    const completedAtMs = Date.now();
+    const item = { ...given, startedAtMs: this.#open.get(given.id)?.item.startedAtMs, completedAtMs };
+    this.#open.delete(item.id);
+    this.#journal.record({ kind: "item", turnId, item });
+    this.notify("item/completed", { turnId, item, completedAtMs });
+    return item;
+  }
+
+  /** Forgets an item that will never complete, such as the half message of a stream that was cut. */
+  drop(itemId: string): void {
+    this.#open.delete(itemId);
+  }
+
+  /** The hottest path there is: it builds its line by hand, and passes through no machine. */
+  delta(delta: Delta): void {
+    const open = this.#open.get(delta.itemId);
+    if (!open) return;
+    const { item, deltaPrefix } = open;
+    let fields = delta.type === "summaryPart" ? "" : `,"delta":${JSON.stringify(delta.text)}`;
+    if (delta.type === "text") {
+      if (item.type === "agentMessage") item.text += delta.text;
+    } else {
+      const [index, parts] =
+        delta.type === "reasoning" ? (["contentIndex", "content"] as const) : (["summaryIndex", "summary"] as const);
+      fields += `,"${index}":${delta.index}`;
+      if (item.type === "reasoning" && delta.type !== "summaryPart" && delta.index <= item[parts].length) {
+        item[parts][delta.index] = (item[parts][delta.index] ?? "") + delta.text;
+      }
+    }
+    const method = DELTA_METHODS[delta.type];
+    this.#journal.tellLine(method, rawNotificationLine(method, `${deltaPrefix}${fields}}`));
+  }
+
+  openItems(): Mark["open"] {
+    return Array.from(this.#open.values(), ({ turnId, item }) => ({ turnId, item: structuredClone(item) }));
+  }
+}
