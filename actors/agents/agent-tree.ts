@@ -1,0 +1,146 @@
+// One root and its subagents, loaded or not, with the limits that hold for them all.
+import { type AgentStatus, type EdgeStatus, ROOT_PATH } from "../../src/protocol/agents.ts";
+import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
+import type { AgentLimits } from "../../src/protocol/runtime.ts";
+import { spawnOriginOf, type Worktree } from "../../src/protocol/thread.ts";
+import type { StoredAgent } from "../../src/store/store.ts";
+import type { Placement } from "../manager/live-thread.ts";
+import { Places } from "./places.ts";
+import { TokenLedger } from "./token-ledger.ts";
+
+export interface AgentNode {
+  readonly id: string;
+  readonly path: string;
+  /** Nearest first. */
+  readonly ancestors: readonly AgentNode[];
+  readonly children: Map<string, AgentNode>;
+  readonly role: string | null;
+  readonly tokenBudget: number | null;
+  worktree: Worktree | null;
+  edge: EdgeStatus | null;
+  status: AgentStatus;
+  since: number;
+  /** Pending until its thread exists. It never rejects. */
+  spawning: Promise<void> | null;
+}
+
+type NewNode = Pick<AgentNode, "id" | "role" | "tokenBudget">;
+
+const nameOf = (path: string): string => path.slice(path.lastIndexOf("/") + 1);
+
+const limitReached = (message: string): HeddleError => new HeddleError("limit_reached", message);
+
+export class AgentTree {
+  readonly rootId: string;
+  readonly nodes = new Map<string, AgentNode>();
+  readonly places = new Places(() => this.limits.maxThreads ?? this.limits.maxRunning);
+  readonly ledger = new TokenLedger((node) => this.budgetOf(node));
+  /** From the root's config. */
+  limits: AgentLimits;
+  /** How many operations are using it. */
+  users = 0;
+  readonly #running = new Set<AgentNode>();
+
+  constructor(rootId: string, limits: AgentLimits, stored: readonly StoredAgent[]) {
+    this.rootId = rootId;
+    this.limits = limits;
+    const root = this.#add(null, ROOT_PATH, { id: rootId, role: null, tokenBudget: null });
+    for (const { thread, edge, status, tokens } of stored) {
+      const origin = spawnOriginOf(thread.source);
+      const terms = { id: thread.id, role: origin?.agent_role ?? null, tokenBudget: thread.agent?.tokenBudget ?? null };
+      const node =
+        origin && thread.id !== rootId
+          ? this.#add(this.nodes.get(origin.parent_thread_id) ?? root, origin.agent_path, terms)
+          : root;
+      Object.assign(node, { edge, status, since: thread.updatedAtMs, worktree: thread.agent?.worktree ?? null });
+      this.ledger.settle(node, tokens);
+    }
+  }
+
+  budgetOf(node: AgentNode): number | null {
+    return node.id === this.rootId ? this.limits.tokenBudget : node.tokenBudget;
+  }
+
+  placementOf(node: AgentNode): Placement {
+    return {
+      ancestorIds: node.ancestors.map(({ id }) => id),
+      budgeted: [node, ...node.ancestors].some((each) => this.budgetOf(each) !== null),
+      dedicatedTo: node.role !== null && this.limits.roles[node.role]?.dedicatedWorker ? node.role : null,
+    };
+  }
+
+  /** Takes a name and a share of the limits at once, so that spawns made side by side cannot overshoot. */
+  reserve(parent: AgentNode, name: string, terms: NewNode): AgentNode {
+    const { maxDepth, maxTotal } = this.limits;
+    const path = `${parent.path}/${name}`;
+    if (parent.edge === "Closed") throw invalidRequest(`agent ${parent.path} is closed`);
+    if (parent.children.has(name)) throw invalidRequest(`The agent ${path} already exists. Choose another task_name.`);
+    if (parent.ancestors.length >= maxDepth) throw limitReached(`Agent limit reached: max_depth is ${maxDepth}.`);
+    if (this.nodes.size > maxTotal) throw limitReached(`Agent limit reached: max_total is ${maxTotal}.`);
+    this.checkRoomToRun();
+    const node = this.#add(parent, path, terms);
+    this.setStatus(node, "running");
+    return node;
+  }
+
+  checkRoomToRun(): void {
+    const { maxThreads } = this.limits;
+    if (maxThreads === null || this.#running.size < maxThreads) return;
+    throw limitReached(
+      `Agent limit reached: agents.max_threads is ${maxThreads}. Wait for an agent, or interrupt one.`,
+    );
+  }
+
+  remove(node: AgentNode): void {
+    this.#running.delete(node);
+    this.nodes.delete(node.id);
+    node.ancestors[0]?.children.delete(nameOf(node.path));
+  }
+
+  setStatus(node: AgentNode, status: AgentStatus): void {
+    node.status = status;
+    node.since = Date.now();
+    if (status === "running" && node.id !== this.rootId) this.#running.add(node);
+    else this.#running.delete(node);
+  }
+
+  hasRunningBelow(id: string): boolean {
+    for (const { ancestors } of this.#running) if (ancestors.some((ancestor) => ancestor.id === id)) return true;
+    return false;
+  }
+
+  /** A target is a path, a name relative to `from`, or a thread id. */
+  find(from: AgentNode, target: string): AgentNode {
+    const absolute = target === ROOT_PATH || target.startsWith(`${ROOT_PATH}/`);
+    const names = (absolute ? target.slice(ROOT_PATH.length + 1) : target).split("/").filter(Boolean);
+    const start = absolute ? this.nodes.get(this.rootId) : names.length ? from : undefined;
+    const node = names.reduce((above, name) => above?.children.get(name), start) ?? this.nodes.get(target);
+    if (!node) throw invalidRequest(`There is no agent ${target}. list_agents shows them all.`);
+    if (node.edge === "Closed") throw invalidRequest(`The agent ${node.path} has been closed.`);
+    return node;
+  }
+
+  #add(parent: AgentNode | null, path: string, terms: NewNode): AgentNode {
+    const node: AgentNode = {
+      ...terms,
+      path,
+      ancestors: parent ? [parent, ...parent.ancestors] : [],
+      children: new Map(),
+      worktree: null,
+      edge: parent && "Open",
+      status: "pending_init",
+      since: Date.now(),
+      spawning: null,
+    };
+    this.nodes.set(node.id, node);
+    parent?.children.set(nameOf(path), node);
+    return node;
+  }
+}
+
+/** A node and its descendants, parents first. */
+export function subtreeOf(top: AgentNode): AgentNode[] {
+  const nodes = [top];
+  for (const { children } of nodes) for (const child of children.values()) nodes.push(child);
+  return nodes;
+}

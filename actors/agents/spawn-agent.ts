@@ -1,0 +1,150 @@
+// Spawning a subagent: what it inherits, what it may change, and its way through the one creation path.
+import { isDeepStrictEqual } from "node:util";
+import { composeMail } from "../../src/conversation/mail.ts";
+import type { SpawnOptions } from "../../src/protocol/agents.ts";
+import { invalidRequest } from "../../src/protocol/errors.ts";
+import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
+import type { SettingsRequest } from "../../src/protocol/settings.ts";
+import type { Worktree } from "../../src/protocol/thread.ts";
+import { ignore } from "../../src/support/deferred.ts";
+import type { LiveThread } from "../manager/live-thread.ts";
+import { forkedHistory } from "../manager/loading.ts";
+import type { Manager } from "../manager/manager.ts";
+import type { InitialHistory } from "../manager/spawn-request.ts";
+import type { AgentNode, AgentTree } from "./agent-tree.ts";
+
+/** A client may also say what a model may not: the child's own instructions, tools and provider. */
+export type ClientSpawnOptions = SpawnOptions &
+  Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider">;
+
+function roleOf({ limits }: AgentTree, name: string | null | undefined): AgentRole | null {
+  if (!name) return null;
+  if (Object.hasOwn(limits.roles, name)) return limits.roles[name] as AgentRole;
+  throw invalidRequest(
+    `There is no agent_type ${name}. Configured: ${Object.keys(limits.roles).join(", ") || "none"}.`,
+  );
+}
+
+/** The parent's config, but for the model and the instructions that the options or the role choose. */
+async function withChoices(
+  manager: Manager,
+  config: ThreadConfig,
+  options: ClientSpawnOptions,
+  role: AgentRole | null,
+): Promise<ThreadConfig> {
+  const { baseInstructions, dynamicTools } = options;
+  const added = options.developerInstructions ?? role?.instructions;
+  const request: SettingsRequest = {
+    model: options.model ?? role?.model,
+    modelProvider: options.modelProvider ?? role?.modelProvider,
+    effort: options.reasoning_effort ?? role?.effort,
+    developerInstructions: added && [config.settings.developerInstructions, added].filter(Boolean).join("\n\n"),
+    baseInstructions,
+    dynamicTools,
+  };
+  if (Object.values(request).every((value) => value == null)) return config;
+  const { settings, runtime } = await manager.configs.resolve(request, config.settings);
+  const { provider, contextWindow, autoCompactTokenLimit } = runtime;
+  return { settings, runtime: { ...config.runtime, provider, contextWindow, autoCompactTokenLimit } };
+}
+
+/** Gives the child its folder and sandbox, never wider than the parent's. A worktree is noted on the node at once. */
+async function confine(
+  manager: Manager,
+  _parent: LiveThread,
+  node: AgentNode,
+  config: ThreadConfig,
+  options: SpawnOptions,
+): Promise<ThreadConfig> {
+  const { narrowSandbox } = await import("../../src/sandbox/narrow.ts");
+  const sandbox = options.sandbox ?? undefined;
+  const settings = narrowSandbox(config.settings, { cwd: options.cwd ?? undefined, sandbox }, manager.home);
+  // Equal settings stay one object, which a thousand children then share.
+  if (options.workspace !== "worktree")
+    return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
+  if (settings.environments.length === 0) throw invalidRequest("A thread with no environment cannot have a worktree.");
+  const { createWorktree } = await import("../../src/worktree/worktree.ts");
+  const { worktree, cwd } = await createWorktree(await manager.launcher(), {
+    home: manager.home,
+    cwd: settings.cwd,
+    threadId: node.id,
+    agentPath: node.path,
+    parent: node.ancestors.find((ancestor) => ancestor.worktree)?.worktree ?? null,
+  });
+  node.worktree = worktree;
+  return { ...config, settings: narrowSandbox(settings, { cwd, sandbox, worktree }, manager.home) };
+}
+
+export async function discardWorktree(manager: Manager, worktree: Worktree | null): Promise<void> {
+  if (!worktree) return;
+  const { removeWorktree } = await import("../../src/worktree/worktree.ts");
+  await removeWorktree(await manager.launcher(), worktree);
+}
+
+async function historyFrom(
+  manager: Manager,
+  parent: LiveThread,
+  { fork_turns }: SpawnOptions,
+): Promise<InitialHistory> {
+  if (fork_turns === "none") return { type: "new" };
+  if (!parent.record.ephemeral) return forkedHistory(manager, parent.record, {});
+  return { type: "forked", source: parent.record, snapshot: (await parent.session?.commands.call("snapshot")) ?? [] };
+}
+
+async function createAgent(
+  manager: Manager,
+  tree: AgentTree,
+  parent: LiveThread,
+  node: AgentNode,
+  options: ClientSpawnOptions,
+): Promise<void> {
+  const role = roleOf(tree, node.role);
+  const chosen = await withChoices(manager, parent.config, options, role);
+  const config = await confine(manager, parent, node, chosen, {
+    ...options,
+    sandbox: options.sandbox ?? role?.sandbox,
+  });
+  const origin = {
+    parent_thread_id: parent.id,
+    depth: node.ancestors.length,
+    agent_path: node.path,
+    agent_nickname: options.task_name,
+    agent_role: node.role,
+  };
+  const thread = await manager.create({
+    config,
+    parent,
+    history: await historyFrom(manager, parent, options),
+    reservedId: node.id,
+    source: { subAgent: { thread_spawn: origin } },
+    agent: { tokenBudget: node.tokenBudget, outputSchema: options.output_schema ?? null, worktree: node.worktree },
+    placement: tree.placementOf(node),
+    // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.
+    inbox: [composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message)],
+  });
+  thread.session?.commands.call("continueTurn").catch(ignore);
+}
+
+export async function spawnAgent(
+  manager: Manager,
+  tree: AgentTree,
+  parent: LiveThread,
+  options: ClientSpawnOptions,
+): Promise<AgentNode> {
+  const terms = {
+    id: manager.defaults.newId(),
+    role: options.agent_type ?? null,
+    tokenBudget: options.token_budget ?? null,
+  };
+  const node = tree.reserve(tree.nodes.get(parent.id) as AgentNode, options.task_name, terms);
+  const created = createAgent(manager, tree, parent, node, options).catch(async (error: unknown) => {
+    tree.remove(node);
+    await discardWorktree(manager, node.worktree).catch(ignore);
+    throw error;
+  });
+  node.spawning = created.catch(ignore).then(() => {
+    node.spawning = null;
+  });
+  await created;
+  return node;
+}

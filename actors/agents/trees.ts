@@ -1,0 +1,74 @@
+// The trees that are in memory. One is read from the store at its first use, and kept while a thread of it is loaded.
+import { shuttingDown, threadNotFound } from "../../src/protocol/errors.ts";
+import type { AgentLimits } from "../../src/protocol/runtime.ts";
+import type { ThreadIdentity } from "../../src/protocol/thread.ts";
+import type { LiveThread } from "../manager/live-thread.ts";
+import type { Manager } from "../manager/manager.ts";
+import { type AgentNode, AgentTree } from "./agent-tree.ts";
+
+type Member = Pick<ThreadIdentity, "id" | "sessionId" | "ephemeral">;
+
+export class Trees {
+  readonly #manager: Manager;
+  readonly #trees = new Map<string, AgentTree>();
+  readonly #loading = new Map<string, Promise<AgentTree>>();
+
+  constructor(manager: Manager) {
+    this.#manager = manager;
+  }
+
+  /** A subagent's tree is always here. A root's is here only if it has needed one. */
+  ofLoaded({ record }: LiveThread): AgentTree | undefined {
+    return this.#trees.get(record.sessionId);
+  }
+
+  async use<Result>(
+    member: Member,
+    work: (tree: AgentTree, node: AgentNode) => Result | Promise<Result>,
+  ): Promise<Result> {
+    if (!this.#manager.actor.getSnapshot().matches("Open")) throw shuttingDown();
+    const rootId = member.sessionId;
+    const tree = this.#trees.get(rootId) ?? (await this.#load(member));
+    this.#trees.set(rootId, tree);
+    tree.limits = this.#manager.get(rootId)?.config.runtime.agents ?? tree.limits;
+    tree.users++;
+    try {
+      const node = tree.nodes.get(member.id);
+      if (!node) throw threadNotFound(member.id);
+      return await work(tree, node);
+    } finally {
+      tree.users--;
+      this.dropIfUnused(rootId);
+    }
+  }
+
+  dropIfUnused(rootId: string): void {
+    const tree = this.#trees.get(rootId);
+    if (!tree || tree.users > 0) return;
+    for (const id of tree.nodes.keys()) if (this.#manager.get(id)) return;
+    this.#trees.delete(rootId);
+  }
+
+  #load({ sessionId: rootId, ephemeral }: Member): Promise<AgentTree> {
+    const loading =
+      this.#loading.get(rootId) ?? this.#read(rootId, ephemeral).finally(() => this.#loading.delete(rootId));
+    this.#loading.set(rootId, loading);
+    return loading;
+  }
+
+  async #read(rootId: string, ephemeral: boolean): Promise<AgentTree> {
+    const stored = ephemeral ? [] : await this.#manager.store.tree(rootId);
+    const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored);
+    const [root, node] = [this.#manager.get(rootId), tree.nodes.get(rootId) as AgentNode];
+    if (root?.openTurnId) tree.setStatus(node, "running");
+    if (root) tree.ledger.settle(node, root.tokens);
+    return tree;
+  }
+
+  async #limitsOf(rootId: string): Promise<AgentLimits> {
+    const { store, configs } = this.#manager;
+    const config =
+      this.#manager.get(rootId)?.config ?? (await configs.resolve({}, (await store.read(rootId))?.settings));
+    return config.runtime.agents;
+  }
+}

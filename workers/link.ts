@@ -1,0 +1,117 @@
+// Calls between two threads. Whatever one side says in a turn of its event loop crosses as one comlink call, because
+// a call costs as much as dozens of frames. Unlike bare comlink, errors keep their codes and no call hangs for ever.
+import { MessagePort } from "node:worker_threads";
+import { expose, transfer, wrap } from "comlink";
+import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
+import { type ErrorCode, HeddleError } from "../src/protocol/errors.ts";
+import { logError } from "../src/support/log.ts";
+import type { Methods, Remote } from "../src/support/remote.ts";
+
+type Question = { id: number | null; method: string; args: unknown[] };
+type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
+type Receive = (answers: Answer[], questions: Question[]) => void;
+
+export class Link<Other> implements Remote<Other> {
+  readonly #port: MessagePort;
+  readonly #local: Methods;
+  readonly #send: (...batch: Parameters<Receive>) => Promise<void>;
+  readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: Error): void }>();
+  #answers: Answer[] = [];
+  #questions: Question[] = [];
+  #ports: MessagePort[] = [];
+  #nextId = 0;
+  #closedBy: HeddleError | undefined;
+
+  constructor(port: MessagePort, local: object) {
+    const endpoint = nodeEndpoint(port);
+    this.#port = port;
+    this.#local = local as Methods;
+    this.#send = wrap<Receive>(endpoint);
+    expose((answers: Answer[], questions: Question[]) => this.#receive(answers, questions), endpoint);
+  }
+
+  get closed(): boolean {
+    return this.#closedBy !== undefined;
+  }
+
+  readonly call: Remote<Other>["call"] = (method, ...args) => {
+    if (this.#closedBy) return Promise.reject(this.#closedBy);
+    const id = this.#nextId++;
+    this.#ask({ id, method, args });
+    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+  };
+
+  readonly cast: Remote<Other>["cast"] = (method, ...args) => {
+    if (!this.#closedBy) this.#ask({ id: null, method, args });
+  };
+
+  close(reason: HeddleError): void {
+    this.#closedBy ??= reason;
+    this.#port.close();
+    for (const { reject } of this.#waiting.values()) reject(reason);
+    this.#waiting.clear();
+  }
+
+  #ask(question: Question): void {
+    this.#flushSoon();
+    this.#carry(question.args[0]);
+    this.#questions.push(question);
+  }
+
+  #answer(answer: Answer): void {
+    this.#flushSoon();
+    if ("value" in answer) this.#carry(answer.value);
+    this.#answers.push(answer);
+  }
+
+  /** A port may cross as a result or as a first argument. */
+  #carry(value: unknown): void {
+    if (value instanceof MessagePort) this.#ports.push(value);
+  }
+
+  #flushSoon(): void {
+    if (this.#answers.length + this.#questions.length === 0) setImmediate(() => this.#flush());
+  }
+
+  #flush(): void {
+    const [answers, questions, ports] = [this.#answers, this.#questions, this.#ports];
+    this.#answers = [];
+    this.#questions = [];
+    this.#ports = [];
+    if (this.#closedBy) return;
+    this.#send(ports.length ? transfer(answers, ports as never[]) : answers, questions).catch((error: unknown) => {
+      // Frames were lost, so neither side can trust its picture of the other.
+      logError("A link between threads broke", error);
+      this.close(HeddleError.from(error));
+    });
+  }
+
+  #receive(answers: Answer[], questions: Question[]): void {
+    for (const answer of answers) {
+      const waiter = this.#waiting.get(answer.id);
+      this.#waiting.delete(answer.id);
+      if ("value" in answer) waiter?.resolve(answer.value as never);
+      else waiter?.reject(new HeddleError(answer.code, answer.message));
+    }
+    if (questions.length === 0) return;
+    // Callers act on their answers first, so that a reply reaches a client before the events that follow from it.
+    // A tick that a microtask asks for runs once all microtasks have, and before the next message.
+    queueMicrotask(() =>
+      process.nextTick(() => {
+        for (const question of questions) if (!this.#closedBy) void this.#serve(question);
+      }),
+    );
+  }
+
+  async #serve({ id, method, args }: Question): Promise<void> {
+    try {
+      const value = (this.#local[method] as Methods[string]).apply(this.#local, args);
+      if (id !== null) this.#answer({ id, value: await value });
+      else if (value instanceof Promise) await value;
+    } catch (thrown) {
+      const { code, message } = HeddleError.from(thrown);
+      if (id === null) logError(`${method} failed`, thrown);
+      else this.#answer({ id, code, message });
+    }
+  }
+}
