@@ -1,0 +1,17 @@
+import { invalidRequest } from "../protocol/errors.ts";
+import { Server } from "../server/server.ts";
+import { serveStdio } from "../server/stdio.ts";
+import { untilSignalled } from "./signals.ts";
+
+export interface AppServerOptions {
+  listen: string;
+  config?: string[];
+  profile?: string;
+}
+
+export async function appServer({ listen, config: overrides, profile }: AppServerOptions): Promise<void> {
+  if (listen !== "stdio://") throw invalidRequest(`--listen ${listen} is not supported; use stdio://`);
+  const server = new Server({ overrides, profile });
+  const signalled = untilSignalled();
+  await serveStdio(server, Promise.race([signalled, server.ready().then(() => signalled)]));
+}

@@ -1,0 +1,51 @@
+#!/usr/bin/env node
+// The `heddle` command. Each subcommand's code is loaded only when it runs.
+import { Command } from "commander";
+import { messageOf } from "../protocol/errors.ts";
+import { HEDDLE_VERSION } from "../protocol/version.ts";
+
+const USAGE_EXIT_CODE = 2;
+
+const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+const program = new Command("heddle")
+  .description("Thousands of durable AI agent threads on one machine, behind Codex's app-server protocol.")
+  .version(HEDDLE_VERSION)
+  .option("-c, --config <key=value>", "override a setting of config.toml; the value is TOML", repeated)
+  .option("-p, --profile <name>", "use a profile of config.toml")
+  .configureHelp({ showGlobalOptions: true })
+  .exitOverride(({ exitCode }) => process.exit(exitCode && USAGE_EXIT_CODE));
+
+program
+  .command("app-server")
+  .description("serve the app-server protocol")
+  .option("--listen <url>", "where to serve", "stdio://")
+  .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
+
+program
+  .command("import")
+  .description("bring in the config and threads of a Codex home")
+  .argument("[codex-home]", "by default CODEX_HOME, or ~/.codex")
+  .action(async (source?: string) => (await import("./import.ts")).runImport(source));
+
+program
+  .command("export")
+  .description("write threads as Codex's rollout files")
+  .argument("[thread-id...]", "by default all")
+  .option("--to <folder>", "write under this folder, in place of the home")
+  .action(async (ids: string[], options) => (await import("./export.ts")).runExport(ids, options));
+
+program
+  .command("trust")
+  .description("let a project's .codex/config.toml, as it is now, set anything")
+  .argument("[folder]", "by default the working folder")
+  .action(async (folder?: string) => (await import("./trust.ts")).runTrust(folder));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.stderr.write(`heddle: ${messageOf(error)}\n`);
+  process.exitCode = 1;
+}
+// An open stdin would keep the process alive.
+process.stdout.write("", () => process.exit());

@@ -1,0 +1,80 @@
+// The client's end of the protocol, over any channel of lines.
+import { type ErrorCode, HeddleError, messageOf } from "../protocol/errors.ts";
+import type { RequestId } from "../protocol/wire.ts";
+import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
+
+export interface ServerMessage {
+  id?: RequestId | null;
+  method?: string;
+  params?: Record<string, unknown>;
+  result?: unknown;
+  error?: { code: number; message: string; data?: { code?: ErrorCode } };
+}
+
+export class RpcClient {
+  /** Answers the server's own requests: approvals and calls of the client's tools. */
+  onRequest: (method: string, params: Record<string, unknown>) => unknown = (method) => {
+    throw new Error(`This client does not answer ${method}.`);
+  };
+  readonly #write: (line: string) => void;
+  readonly #pending = new Map<ServerMessage["id"], { resolve(result: never): void; reject(error: Error): void }>();
+  readonly #listeners = new Set<(message: ServerMessage) => void>();
+  #nextId = 1;
+  #closedBy: HeddleError | undefined;
+
+  constructor(write: (line: string) => void) {
+    this.#write = write;
+  }
+
+  request<Name extends MethodName>(method: Name, params: ParamsOf<Name>): Promise<ResultOf<Name>> {
+    if (this.#closedBy) return Promise.reject(this.#closedBy);
+    const id = this.#nextId++;
+    return new Promise((resolve, reject) => {
+      this.#pending.set(id, { resolve, reject });
+      this.send({ id, method, params });
+    });
+  }
+
+  send(message: object): void {
+    if (!this.#closedBy) this.#write(`${JSON.stringify(message)}\n`);
+  }
+
+  /** Calls `listener` with every later message, until the returned function is called. */
+  listen(listener: (message: ServerMessage) => void): () => void {
+    this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
+  receive(line: string): void {
+    const message: ServerMessage = JSON.parse(line);
+    const { id, method, params = {}, result, error } = message;
+    if (method === undefined) {
+      const waiter = this.#pending.get(id);
+      this.#pending.delete(id);
+      if (error) waiter?.reject(new HeddleError(error.data?.code ?? "internal", error.message));
+      else waiter?.resolve(result as never);
+    } else if (id !== undefined) void this.#answer(id, method, params);
+    for (const listener of this.#listeners) listener(message);
+  }
+
+  /** Fails what is unanswered, and all that is asked later. */
+  close(reason: HeddleError): void {
+    this.#closedBy ??= reason;
+    for (const { reject } of this.#pending.values()) reject(reason);
+    this.#pending.clear();
+  }
+
+  async #answer(id: RequestId | null, method: string, params: Record<string, unknown>): Promise<void> {
+    try {
+      this.send({ id, result: await this.onRequest(method, params) });
+    } catch (error) {
+      this.send({ id, error: { code: HeddleError.from(error).rpcCode, message: messageOf(error) } });
+    }
+  }
+}
+
+/** A client with the means to hang up. It has not sent `initialize` yet. */
+export interface Channel {
+  rpc: RpcClient;
+  close(): Promise<void>;
+}

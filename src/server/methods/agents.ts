@@ -1,0 +1,65 @@
+// Control of a subagent tree from outside. Each method acts on the subtree of the thread that it names.
+import * as z from "zod";
+import type { AgentNode, AgentTree } from "../../../actors/agents/agent-tree.ts";
+import { ensureLoaded } from "../../../actors/agents/post.ts";
+import { continueSubtree, interruptSubtree, readSubtree } from "../../../actors/agents/subtree.ts";
+import type { Manager } from "../../../actors/manager/manager.ts";
+import { SpawnOptions } from "../../protocol/agents.ts";
+import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
+import { threadNotFound } from "../../protocol/errors.ts";
+import { SettingsRequest } from "../../protocol/settings.ts";
+import { ThreadId } from "../../protocol/thread.ts";
+import { method } from "../method.ts";
+import { attach, currentRecord } from "../thread-views.ts";
+
+const Target = z.object({ threadId: ThreadId });
+
+async function onSubtree<Result>(
+  manager: Manager,
+  threadId: string,
+  work: (manager: Manager, tree: AgentTree, top: AgentNode) => Promise<Result>,
+): Promise<Result> {
+  const record = manager.get(threadId)?.record ?? (await currentRecord(manager, threadId, threadNotFound));
+  return manager.agents.trees.use(record, (tree, top) => work(manager, tree, top));
+}
+
+export const agentMethods = {
+  "heddle/tree/read": method({
+    params: Target,
+    // It must answer even while the thread's own queue is what is stuck.
+    queue: () => null,
+    handle: async ({ threadId }, { manager }) => ({ agents: await onSubtree(manager, threadId, readSubtree) }),
+  }),
+
+  "heddle/tree/interrupt": method({
+    params: Target,
+    async handle({ threadId }, { manager }) {
+      await onSubtree(manager, threadId, interruptSubtree);
+      return {};
+    },
+  }),
+
+  "heddle/tree/continue": method({
+    params: Target,
+    async handle({ threadId }, context) {
+      const { manager } = context;
+      attach(context, (await ensureLoaded(manager, threadId)).thread);
+      return { continued: await onSubtree(manager, threadId, continueSubtree) };
+    },
+  }),
+
+  "heddle/agent/spawn": method({
+    params: SpawnOptions.extend({
+      ...Target.shape,
+      ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
+      dynamicTools: z.array(DynamicTool).nullish(),
+    }),
+    async handle({ threadId: parentId, ...options }, { manager }) {
+      checkDynamicTools(options.dynamicTools ?? []);
+      const { thread, commands } = await manager.sessionOf(manager.require(parentId));
+      const { threadId, path } = await manager.agents.spawn(thread, options);
+      commands.cast("noteActivity", "started", { threadId, path });
+      return { threadId, path, task_name: path };
+    },
+  }),
+};

@@ -1,0 +1,34 @@
+import * as z from "zod";
+import { CODEX_VERSION, HEDDLE_VERSION } from "../../protocol/version.ts";
+import { method } from "../method.ts";
+
+const platformOs = process.platform === "darwin" ? "macos" : process.platform;
+
+export const initializeMethods = {
+  initialize: method({
+    params: z.object({
+      clientInfo: z.object({
+        name: z.string().regex(/^[\t\x20-\x7e]*$/, "must be fit for an HTTP header"),
+        version: z.string(),
+      }),
+      capabilities: z
+        .object({
+          experimentalApi: z.boolean().nullish(),
+          optOutNotificationMethods: z.array(z.string().min(1)).nullish(),
+        })
+        .nullish(),
+    }),
+    // The handshake is synchronous, so a request sent right behind it finds the connection ready.
+    handle({ clientInfo: { name }, capabilities }, { manager, connection }) {
+      const optedOut = new Set(capabilities?.optOutNotificationMethods);
+      connection.greet({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut });
+      return {
+        // Clients take the first version here for Codex's.
+        userAgent: `${name}/${CODEX_VERSION} (${platformOs}; ${process.arch}) heddle/${HEDDLE_VERSION}`,
+        codexHome: manager.home,
+        platformFamily: "unix",
+        platformOs,
+      };
+    },
+  }),
+};

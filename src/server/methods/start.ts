@@ -1,0 +1,62 @@
+import * as z from "zod";
+import { DynamicTool } from "../../protocol/dynamic-tools.ts";
+import { invalidRequest } from "../../protocol/errors.ts";
+import { configView } from "../../protocol/settings-view.ts";
+import { HistoryMode } from "../../protocol/thread.ts";
+import { configuring, Overrides } from "../loading.ts";
+import { method } from "../method.ts";
+import { attach, viewOf } from "../thread-views.ts";
+
+const Start = Overrides.extend({
+  dynamicTools: z.array(DynamicTool).nullish(),
+  ephemeral: z.boolean().nullish(),
+  historyMode: HistoryMode.nullish(),
+  sessionStartSource: z.enum(["startup", "clear"]).nullish(),
+  threadSource: z.string().nullish(),
+  serviceName: z.string().nullish(),
+  projectId: z.string().min(1, "must not be empty").nullish(),
+  experimentalRawEvents: z.boolean().nullish(),
+});
+
+export const startMethods = {
+  "thread/start": method({
+    params: Start,
+    experimental: [
+      "allowProviderModelFallback",
+      "dynamicTools",
+      "environments",
+      "experimentalRawEvents",
+      "historyMode",
+      "permissions",
+      "projectId",
+      "runtimeWorkspaceRoots",
+      "selectedCapabilityRoots",
+    ],
+    async handle(params, context) {
+      const { manager, connection } = context;
+      const { ephemeral, historyMode, threadSource, serviceName, projectId } = params;
+      const { configure, warn } = configuring(params, context);
+      const config = await configure();
+      if (projectId && !(await manager.store.readProject(projectId)))
+        throw invalidRequest(`project not found: ${projectId}`);
+      const thread = await manager.create({
+        history: { type: params.sessionStartSource === "clear" ? "cleared" : "new" },
+        config,
+        ephemeral,
+        historyMode,
+        threadSource,
+        serviceName,
+        projectId,
+        clientName: connection.greeting?.name,
+        rawEvents: params.experimentalRawEvents,
+      });
+      attach(context, thread);
+      const view = viewOf(manager, thread.record);
+      context.afterReply(() => {
+        manager.clients.broadcast("thread/started", { thread: view });
+        warn(thread.id);
+      });
+      return { thread: view, ...configView(thread.config) };
+    },
+  }),
+};

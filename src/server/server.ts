@@ -1,0 +1,71 @@
+// Puts a server together: the store's worker, the session hosts, the manager and the method table.
+import { Connection, type Transport } from "../../actors/connection.ts";
+import { Manager, type ManagerParts } from "../../actors/manager/manager.ts";
+import { HostPool } from "../../workers/host-pool.ts";
+import { StoreWorkers } from "../../workers/store-workers.ts";
+import { ConfigLoader } from "../config/config-loader.ts";
+import { resolveHome } from "../config/home.ts";
+import { holdProcessLock, type ProcessLock, removeDeadLocks } from "../store/sqlite/process-lock.ts";
+import { methods } from "./methods.ts";
+
+export interface ServerOptions extends Omit<ManagerParts, "home" | "store" | "pool" | "configs"> {
+  /** By default `HEDDLE_HOME`, or `~/.heddle`. */
+  home?: string;
+  /** The folder in which threads work unless they say otherwise. */
+  cwd?: string;
+  /** Settings above config.toml, as an object or as `key=value` strings. */
+  config?: Record<string, unknown>;
+  overrides?: string[];
+  profile?: string;
+  /** Entry points to run in place of the built-in workers. */
+  workerFiles?: { host?: string; store?: string };
+}
+
+export class Server {
+  readonly manager: Manager;
+  readonly configs: ConfigLoader;
+  readonly pool: HostPool;
+  readonly #lock: ProcessLock;
+  readonly #connections = new Set<Connection>();
+
+  /** Returns at once: the workers boot while the first requests are read. */
+  constructor({ cwd = process.cwd(), config, overrides, profile, workerFiles, ...options }: ServerOptions = {}) {
+    const home = resolveHome(options.home);
+    this.configs = new ConfigLoader({ home, cwd, config, overrides, profile });
+    // The main thread holds the lock, so that it outlives any worker.
+    this.#lock = holdProcessLock(home);
+    const stores = new StoreWorkers(home, this.#lock.owner, workerFiles?.store);
+    this.pool = new HostPool({
+      home,
+      config: this.configs.server(),
+      openStorePort: () => stores.openPort(),
+      hostFile: workerFiles?.host,
+    });
+    this.manager = new Manager({ ...options, home, store: stores.store, pool: this.pool, configs: this.configs });
+    removeDeadLocks(home);
+  }
+
+  /** Rejects, naming the file, if the store is corrupt or from a newer version. */
+  async ready(): Promise<void> {
+    await this.manager.store.readProject("");
+  }
+
+  connect(transport: Transport): Connection {
+    const { manager, configs } = this;
+    const connection = new Connection({ manager, context: { manager, configs }, methods }, transport);
+    this.#connections.add(connection);
+    return connection;
+  }
+
+  disconnect(connection: Connection): void {
+    this.#connections.delete(connection);
+    connection.close();
+  }
+
+  /** Lets requests in flight finish for up to 10 s, closes every session, and answers whatever is left. */
+  async close(): Promise<void> {
+    await this.manager.shutdown();
+    for (const connection of this.#connections) this.disconnect(connection);
+    this.#lock.release();
+  }
+}
