@@ -6,6 +6,7 @@ import type { ThreadRecord } from "../protocol/thread.ts";
 import { renameKeys, renameVariant, toSnake } from "./casing.ts";
 import { Decoder, initialState } from "./decoder.ts";
 import type { Line } from "./lines.ts";
+import { type Placed, ReplyOrder } from "./reply-order.ts";
 import { writeHead } from "./session-meta.ts";
 import { writeSettings } from "./settings.ts";
 import { writeItem } from "./write-item.ts";
@@ -27,6 +28,7 @@ export class Encoder {
   readonly #record: ThreadRecord;
   /** Reads each line back, to learn whether it says its entry exactly. */
   readonly #reader: Decoder;
+  readonly #order = new ReplyOrder();
   #ordinal = 0;
   #atMs: number;
   #turnStartedAtMs = 0;
@@ -42,10 +44,18 @@ export class Encoder {
     return this.#text(writeHead(this.#record));
   }
 
+  /** May hold text back, until a later entry or `closing`. */
   entry(entry: LogEntry): string {
+    return this.#order
+      .add(entry)
+      .map((placed) => this.#place(placed))
+      .join("");
+  }
+
+  #place({ entry, shown }: Placed): string {
     if ("atMs" in entry) this.#atMs = entry.atMs;
     // An entry that Codex has no line for travels on an event that says nothing.
-    const [first = event("token_count", { info: null }), ...others] = this.#linesOf(entry);
+    const [first = event("token_count", { info: null }), ...others] = this.#linesOf(shown);
     if (others.length > 0 || !this.#saysExactly(first, entry)) {
       first.heddle = [entry];
       this.#reader.read(first);
@@ -55,10 +65,14 @@ export class Encoder {
 
   closing(): string {
     const { id, settings } = this.#record;
-    return this.#text({
-      ...event("thread_settings_applied", { thread_id: id, thread_settings: writeSettings(settings) }),
-      heddle: [],
-    });
+    const rest = this.#order.flush().map((placed) => this.#place(placed));
+    return (
+      rest.join("") +
+      this.#text({
+        ...event("thread_settings_applied", { thread_id: id, thread_settings: writeSettings(settings) }),
+        heddle: [],
+      })
+    );
   }
 
   #saysExactly(line: Line, entry: LogEntry): boolean {

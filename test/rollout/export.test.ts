@@ -151,6 +151,11 @@ const entriesWith = (turnId: string, text: string): LogEntry[] => [
   { kind: "context", items: [textMessage("developer", text), textMessage("user", "surroundings")] },
   { kind: "context", items: [] },
   { kind: "model", item: { type: "Injected" } as never },
+  { kind: "model", item: { type: "function_call", call_id: "d", name: "f", arguments: "" }, sameReply: true },
+  ...["c", "d"].map(
+    (call_id): LogEntry => ({ kind: "model", item: { type: "function_call_output", call_id, output: text } }),
+  ),
+  { kind: "context", section: "surroundings", items: [textMessage("user", text)] },
   { kind: "compacted" },
   { kind: "usage", turnId, usage: { total: counts, last: counts, modelContextWindow: null }, spent: 3 },
 ];
@@ -209,6 +214,31 @@ test("Codex's own fields carry every type of item, and the settings", async () =
     ...(await from.store.read(idOf(1)))!.settings,
     configOverrides: {},
   });
+});
+
+test("Codex is shown tool outputs after their reply and in call order, however they finished", async () => {
+  const { store, home } = await openHome();
+  const call = (call_id: string): LogEntry => ({
+    kind: "model",
+    item: { type: "function_call", call_id, name: "f", arguments: "" },
+    sameReply: true,
+  });
+  const output = (call_id: string): LogEntry => ({
+    kind: "model",
+    item: { type: "function_call_output", call_id, output: "" },
+  });
+  await store.create({
+    record: await recordOf(1),
+    entries: [call("a"), call("b"), output("b"), call("c"), output("c"), output("a")],
+  });
+  const lines = read(await exportRollout(store, home, idOf(1)))
+    .trim()
+    .split("\n")
+    .slice(1, -1);
+  const order = lines
+    .map((line) => JSON.parse(line).payload)
+    .map((item) => ("output" in item ? item.call_id.toUpperCase() : item.call_id));
+  expect(order.join("")).toBe("abcABC");
 });
 
 test("a fork's export is private, stands alone, and lies where its path leads back to it", async () => {
