@@ -23,6 +23,12 @@ program
   .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
 
 program
+  .command("demo")
+  .description("watch threads and subagents outlive a killed server, on a scripted model that needs no key")
+  .option("--conversations <count>", "how many conversations to hold", "1000")
+  .action(async (options) => (await import("./demo.ts")).runDemo(options));
+
+program
   .command("import")
   .description("bring in the config and threads of a Codex home")
   .argument("[codex-home]", "by default CODEX_HOME, or ~/.codex")
