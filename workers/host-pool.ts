@@ -1,10 +1,8 @@
 // The session hosts: which one gets a session, and when another is started.
 import type { MessagePort } from "node:worker_threads";
-import { Piscina } from "piscina";
+import type { Piscina } from "piscina";
 import type { SessionCommands, SessionPeer, SessionPool, SessionSpec } from "../actors/session/contract.ts";
 import type { ServerConfig } from "../src/protocol/runtime.ts";
-import { builtFile } from "../src/support/built-file.ts";
-import { logError } from "../src/support/log.ts";
 import type { Remote } from "../src/support/remote.ts";
 import { SupervisedHost } from "./supervised-host.ts";
 
@@ -12,34 +10,20 @@ export interface HostPoolOptions {
   home: string;
   config: ServerConfig;
   openStorePort(): MessagePort;
-  hostFile?: string;
+  piscina: Piscina;
 }
 
 /** A host costs memory and its own warming up, so the pool grows only once each has this many sessions. */
 const SESSIONS_BEFORE_GROWING = 128;
-// With the default, V8 lets garbage take more memory than all the sessions do.
-const YOUNG_GENERATION_MB = 8;
 
 export class HostPool implements SessionPool {
   readonly #options: HostPoolOptions;
-  readonly #piscina: Piscina;
   readonly #shared: SupervisedHost[] = [];
   readonly #dedicated = new Map<string, SupervisedHost>();
 
   constructor(options: HostPoolOptions) {
-    const { min, max, maxDedicated } = options.config.workers;
     this.#options = options;
-    this.#piscina = new Piscina({
-      filename: options.hostFile ?? builtFile("session-host.js"),
-      minThreads: 0,
-      maxThreads: max + maxDedicated,
-      // The default makes an idle worker block its event loop, and a host's one task is always idle.
-      atomics: "disabled",
-      recordTiming: false,
-      execArgv: [],
-      resourceLimits: { maxYoungGenerationSizeMb: YOUNG_GENERATION_MB },
-    }).on("error", (error: unknown) => logError("A session host failed", error));
-    while (this.#shared.length < min) this.#shared.push(this.#startHost());
+    while (this.#shared.length < options.config.workers.min) this.#shared.push(this.#startHost());
   }
 
   get hosts(): SupervisedHost[] {
@@ -52,7 +36,7 @@ export class HostPool implements SessionPool {
 
   async close(): Promise<void> {
     await Promise.all(this.hosts.map((host) => host.close()));
-    await this.#piscina.destroy();
+    await this.#options.piscina.destroy();
   }
 
   /** Past the cap, a role shares the common hosts. */
@@ -83,7 +67,10 @@ export class HostPool implements SessionPool {
       unresponsiveMs: config.workers.unresponsiveMs,
       openStorePort,
       run: (port, signal) =>
-        this.#piscina.run({ port, home, memory, socketShare: share }, { transferList: [port] as never, signal }),
+        this.#options.piscina.run(
+          { port, home, memory, socketShare: share },
+          { transferList: [port] as never, signal },
+        ),
     });
   }
 }

@@ -37,7 +37,7 @@ export class StoreWorkers {
   /** Null once closed. */
   #running: Map<"writer" | "reader", { worker: Worker; link: StoreLink }> | null = new Map();
 
-  constructor(home: string, owner: string, file = builtFile("store-worker.js")) {
+  constructor(home: string, owner: string, file = builtFile("store-worker.cjs")) {
     this.#home = home;
     this.#owner = owner;
     this.#file = file;

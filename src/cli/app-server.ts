@@ -1,5 +1,5 @@
 import { invalidRequest } from "../protocol/errors.ts";
-import { Server } from "../server/server.ts";
+import { openServer } from "../server/open-server.ts";
 import { serveStdio } from "../server/stdio.ts";
 import { untilSignalled } from "./signals.ts";
 
@@ -11,7 +11,7 @@ export interface AppServerOptions {
 
 export async function appServer({ listen, config: overrides, profile }: AppServerOptions): Promise<void> {
   if (listen !== "stdio://") throw invalidRequest(`--listen ${listen} is not supported; use stdio://`);
-  const server = new Server({ overrides, profile });
+  const server = await openServer({ overrides, profile });
   const signalled = untilSignalled();
   await serveStdio(server, Promise.race([signalled, server.ready().then(() => signalled)]));
 }

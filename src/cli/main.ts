@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 // The `heddle` command. Each subcommand's code is loaded only when it runs.
 import { Command } from "commander";
 import { messageOf } from "../protocol/errors.ts";
@@ -47,11 +46,11 @@ program
   .argument("[folder]", "by default the working folder")
   .action(async (folder?: string) => (await import("./trust.ts")).runTrust(folder));
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  process.stderr.write(`heddle: ${messageOf(error)}\n`);
-  process.exitCode = 1;
-}
-// An open stdin would keep the process alive.
-process.stdout.write("", () => process.exit());
+void program
+  .parseAsync()
+  .catch((error: unknown) => {
+    process.stderr.write(`heddle: ${messageOf(error)}\n`);
+    process.exitCode = 1;
+  })
+  // An open stdin would keep the process alive.
+  .then(() => process.stdout.write("", () => process.exit()));

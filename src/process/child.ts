@@ -100,7 +100,7 @@ export class Child {
   #spawn(spec: SpawnSpec, argv: string[], tag: number, output: number | "pipe"): void {
     const { io = "pipes", cwd, env } = spec;
     const inTerminal = io === "pty";
-    const direct = inTerminal ? [process.execPath, builtFile("terminal.js")] : argv;
+    const direct = inTerminal ? [process.execPath, builtFile("terminal.cjs")] : argv;
     const [program = "", ...args] = spec.contained && !inTerminal ? direct : tagged(tag, direct);
     const descriptor3 = inTerminal ? JSON.stringify({ argv, cwd, env }) : spec.descriptor3;
     const child = spawn(program, args, {

@@ -59,7 +59,7 @@ export class Launcher {
   #startHelper(): { process: ChildProcess; gone: Promise<void> } {
     const family = newFamily();
     // Detached, so that a signal to the server's process group, even SIGKILL, leaves the helper to clean up.
-    const helper = spawn(process.execPath, [...NODE_FLAGS, builtFile("launcher.js"), String(family)], {
+    const helper = spawn(process.execPath, [...NODE_FLAGS, builtFile("launcher.cjs"), String(family)], {
       cwd: "/",
       env: {},
       detached: true,

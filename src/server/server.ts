@@ -1,8 +1,8 @@
 // Puts a server together: the store's worker, the session hosts, the manager and the method table.
 import { Connection, type Transport } from "../../actors/connection.ts";
 import { Manager, type ManagerParts } from "../../actors/manager/manager.ts";
+import { type BootedWorkers, bootWorkers, type WorkerFiles } from "../../workers/boot.ts";
 import { HostPool } from "../../workers/host-pool.ts";
-import { StoreWorkers } from "../../workers/store-workers.ts";
 import { ConfigLoader } from "../config/config-loader.ts";
 import { resolveHome } from "../config/home.ts";
 import { holdProcessLock, type ProcessLock, removeDeadLocks } from "../store/sqlite/process-lock.ts";
@@ -17,8 +17,7 @@ export interface ServerOptions extends Omit<ManagerParts, "home" | "store" | "po
   config?: Record<string, unknown>;
   overrides?: string[];
   profile?: string;
-  /** Entry points to run in place of the built-in workers. */
-  workerFiles?: { host?: string; store?: string };
+  workerFiles?: WorkerFiles;
 }
 
 export class Server {
@@ -29,18 +28,16 @@ export class Server {
   readonly #connections = new Set<Connection>();
 
   /** Returns at once: the workers boot while the first requests are read. */
-  constructor({ cwd = process.cwd(), config, overrides, profile, workerFiles, ...options }: ServerOptions = {}) {
+  constructor(
+    { cwd = process.cwd(), config, overrides, profile, workerFiles, ...options }: ServerOptions = {},
+    booted?: BootedWorkers,
+  ) {
     const home = resolveHome(options.home);
     this.configs = new ConfigLoader({ home, cwd, config, overrides, profile });
+    const { owner, stores, piscina } = booted ?? bootWorkers(home, workerFiles);
     // The main thread holds the lock, so that it outlives any worker.
-    this.#lock = holdProcessLock(home);
-    const stores = new StoreWorkers(home, this.#lock.owner, workerFiles?.store);
-    this.pool = new HostPool({
-      home,
-      config: this.configs.server(),
-      openStorePort: () => stores.openPort(),
-      hostFile: workerFiles?.host,
-    });
+    this.#lock = holdProcessLock(home, owner);
+    this.pool = new HostPool({ home, piscina, config: this.configs.server(), openStorePort: () => stores.openPort() });
     this.manager = new Manager({ ...options, home, store: stores.store, pool: this.pool, configs: this.configs });
     removeDeadLocks(home);
   }

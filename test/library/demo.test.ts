@@ -7,7 +7,7 @@ import { makeSite } from "../support/site.ts";
 
 async function startDemo(conversations: string, env = {}) {
   const { cwd } = await makeSite();
-  const child = spawn(process.execPath, [builtFile("heddle.js"), "demo", "--conversations", conversations], {
+  const child = spawn(process.execPath, [builtFile("heddle.cjs"), "demo", "--conversations", conversations], {
     env: { PATH: process.env.PATH, TMPDIR: cwd, ...env },
   });
   let output = "";

@@ -83,7 +83,7 @@ export class ProcessClient extends TestClient {
 
   constructor({ args = [] as string[], wrapper = [] as string[], env = {}, cwd = "." }) {
     super((line) => this.process.stdin.write(line));
-    const [program, ...rest] = [...wrapper, process.execPath, builtFile("heddle.js"), "app-server", ...args];
+    const [program, ...rest] = [...wrapper, process.execPath, builtFile("heddle.cjs"), "app-server", ...args];
     this.process = spawn(program!, rest, { env, cwd });
     this.exited = once(this.process, "close");
     this.process.stdin.on("error", () => {});

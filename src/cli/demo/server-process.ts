@@ -23,7 +23,7 @@ export class ServerProcess implements DemoServer, AsyncDisposable {
     if (this.#disposed) throw shuttingDown();
     const { home, workspace } = this.#stage;
     const { PATH, HEDDLE_BWRAP } = process.env;
-    const child = spawn(process.execPath, [builtFile("heddle.js"), "app-server"], {
+    const child = spawn(process.execPath, [builtFile("heddle.cjs"), "app-server"], {
       cwd: workspace,
       // None of the user's keys, proxies or settings reach it.
       env: { PATH, HEDDLE_BWRAP, HOME: workspace, HEDDLE_HOME: home, SHELL: "/bin/sh" },

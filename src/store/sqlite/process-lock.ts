@@ -16,8 +16,7 @@ export interface ProcessLock {
   release(): void;
 }
 
-export function holdProcessLock(home: string): ProcessLock {
-  const owner = randomUUID();
+export function holdProcessLock(home: string, owner: string = randomUUID()): ProcessLock {
   const path = pathOf(home, owner);
   try {
     mkdirSync(folderOf(home), { recursive: true });

@@ -1,0 +1,53 @@
+// Bundles the programs that Node starts: the command, the workers and the launcher. They are CommonJS with V8's
+// compiled code beside them, because starting three threads from plain ES modules takes twice as long.
+import { chmodSync, copyFileSync, writeFileSync } from "node:fs";
+import { setFlagsFromString } from "node:v8";
+import { Script } from "node:vm";
+import { build } from "rolldown";
+import { bundling } from "./bundling.mjs";
+
+const PROGRAMS = {
+  heddle: "src/cli/main.ts",
+  "session-host": "workers/session-host.ts",
+  "store-worker": "workers/store-worker.ts",
+  launcher: "src/process/launcher-main.ts",
+  terminal: "src/process/terminal-main.ts",
+};
+
+/** V8 compiles a function at its first call, and caches only what it has compiled, unless it is told not to be lazy. */
+function compiled(code) {
+  setFlagsFromString("--no-lazy");
+  const script = new Script(code);
+  setFlagsFromString("--lazy");
+  return script.createCachedData();
+}
+
+/** Returns the paths of all the modules that went into the bundles. */
+export async function buildPrograms() {
+  const modules = [];
+  for (const [name, input] of Object.entries(PROGRAMS)) {
+    const { output } = await build({
+      input: { main: input },
+      platform: "node",
+      external: bundling.external,
+      resolve: { mainFields: bundling.mainFields },
+      transform: { target: bundling.target },
+      output: {
+        dir: `dist/${name}`,
+        format: "cjs",
+        exports: "named",
+        dynamicImportInCjs: false,
+        comments: false,
+        postBanner: "(function (module, exports, require, __filename) {",
+        postFooter: "})",
+      },
+    });
+    for (const { fileName, code, moduleIds } of output) {
+      writeFileSync(`dist/${name}/${fileName}.v8`, compiled(code));
+      modules.push(...moduleIds);
+    }
+    copyFileSync(".ci/program-loader.cjs", `dist/${name}.cjs`);
+  }
+  chmodSync("dist/heddle.cjs", 0o755);
+  return modules;
+}
