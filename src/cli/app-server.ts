@@ -1,17 +1,17 @@
-import { invalidRequest } from "../protocol/errors.ts";
 import { openServer } from "../server/open-server.ts";
 import { serveStdio } from "../server/stdio.ts";
+import type { AuthFlags } from "./serve-sockets.ts";
 import { untilSignalled } from "./signals.ts";
 
-export interface AppServerOptions {
+export interface AppServerOptions extends AuthFlags {
   listen: string;
   config?: string[];
   profile?: string;
 }
 
-export async function appServer({ listen, config: overrides, profile }: AppServerOptions): Promise<void> {
-  if (listen !== "stdio://") throw invalidRequest(`--listen ${listen} is not supported; use stdio://`);
+export async function appServer({ listen, config: overrides, profile, ...auth }: AppServerOptions): Promise<void> {
   const server = await openServer({ overrides, profile });
   const signalled = untilSignalled();
+  if (listen !== "stdio://") return (await import("./serve-sockets.ts")).serveSockets(server, listen, auth, signalled);
   await serveStdio(server, Promise.race([signalled, server.ready().then(() => signalled)]));
 }

@@ -1,5 +1,5 @@
 // The `heddle` command. Each subcommand's code is loaded only when it runs.
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { messageOf } from "../protocol/errors.ts";
 import { HEDDLE_VERSION } from "../protocol/version.ts";
 
@@ -18,7 +18,11 @@ const program = new Command("heddle")
 program
   .command("app-server")
   .description("serve the app-server protocol")
-  .option("--listen <url>", "where to serve", "stdio://")
+  .option("--listen <url>", "stdio://, ws://HOST:PORT or unix://PATH", "stdio://")
+  .addOption(new Option("--stdio", "the same as --listen stdio://").conflicts("listen"))
+  .addOption(new Option("--ws-auth <mode>", "require your own token of socket clients").choices(["capability-token"]))
+  .option("--ws-token-file <path>", "the file that holds the token")
+  .addOption(new Option("--ws-token-sha256 <hex>", "the token's SHA-256 digest").conflicts("wsTokenFile"))
   .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
 
 program
