@@ -32,6 +32,8 @@ export async function buildPrograms() {
       external: bundling.external,
       resolve: { mainFields: bundling.mainFields },
       transform: { target: bundling.target },
+      // Building a schema has no effect, so a program that never uses one can leave it out.
+      treeshake: { manualPureFunctions: ["z"] },
       output: {
         dir: `dist/${name}`,
         format: "cjs",

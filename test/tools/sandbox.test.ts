@@ -21,8 +21,10 @@ const NEUTRAL_GROUND = "/var/tmp";
 let kit: string;
 beforeAll(() => {
   kit = fs.mkdtempSync(join(NEUTRAL_GROUND, "heddle-kit-"));
-  const entryPoints = { rig: "test/tools/rig-main.ts", launcher: "src/process/launcher-main.ts" };
+  const entryPoints = { rig: "test/tools/rig-main.ts" };
   buildSync({ ...bundling, entryPoints, outdir: join(kit, "dist") });
+  for (const name of ["launcher", "launcher.cjs"])
+    cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
   writeFiles(kit, { "package.json": JSON.stringify({ type: "module", imports: { "#dist/*": "./dist/*" } }) });
   fs.copyFileSync(process.execPath, join(kit, "node"));
   execFileSync("chmod", ["-R", "a+rX", kit]);
