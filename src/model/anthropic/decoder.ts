@@ -14,7 +14,7 @@ export const Signature = z.union([z.object({ signature: z.string().min(1) }), z.
 const text = z.string().default("");
 const count = z.number().nullish();
 
-const Usage = z.object({
+export const Usage = z.object({
   input_tokens: count,
   cache_read_input_tokens: count,
   cache_creation_input_tokens: count,

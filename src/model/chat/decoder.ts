@@ -16,12 +16,12 @@ const MAX_CALL_ID_LENGTH = 64;
 const optionalText = z.string().nullish();
 const count = z.number().nullish();
 
-const CallPiece = z.object({
+export const CallPiece = z.object({
   index: count,
   id: optionalText,
   function: z.object({ name: optionalText, arguments: optionalText }).nullish(),
 });
-const Delta = z.object({
+export const Delta = z.object({
   content: optionalText,
   refusal: optionalText,
   reasoning: optionalText,
@@ -29,7 +29,7 @@ const Delta = z.object({
   reasoning_details: Details.nullish(),
   tool_calls: z.array(CallPiece).nullish(),
 });
-const Usage = z.object({
+export const Usage = z.object({
   prompt_tokens: count,
   completion_tokens: count,
   prompt_tokens_details: z.object({ cached_tokens: count, cache_write_tokens: count }).nullish(),

@@ -13,10 +13,10 @@ const Texts = z.array(z.object({ text: optionalText, refusal: optionalText })).n
 const AnyItem = z.looseObject({ type: z.string(), id: optionalText, status: optionalText, phase: optionalText });
 type AnyItem = z.output<typeof AnyItem>;
 const Message = z.object({ content: Texts });
-const Reasoning = z.object({ summary: Texts, content: Texts, encrypted_content: optionalText });
-const Call = z.object({ call_id: z.string(), name: z.string(), namespace: optionalText });
+export const Reasoning = z.object({ summary: Texts, content: Texts, encrypted_content: optionalText });
+export const Call = z.object({ call_id: z.string(), name: z.string(), namespace: optionalText });
 
-const Ending = z.object({
+export const Ending = z.object({
   id: z.string().catch(""),
   error: z.unknown().optional(),
   incomplete_details: z.object({ reason: optionalText }).nullish(),
