@@ -94,6 +94,10 @@ export class Connection implements Client {
     if (!this.greeting?.optedOut.has(method)) this.#transport.write(lines);
   }
 
+  declines(method: string): boolean {
+    return this.greeting?.declined.has(method) === true;
+  }
+
   notify(method: string, params: object): void {
     this.send(method, notificationLine(method, params));
   }

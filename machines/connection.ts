@@ -5,6 +5,8 @@ export interface Greeting {
   name: string;
   experimentalApi: boolean;
   optedOut: ReadonlySet<string>;
+  /** The server's requests that it is never asked. */
+  declined: ReadonlySet<string>;
 }
 
 export interface ConnectionEffects {

@@ -144,6 +144,8 @@ export const sessionSetup = setup({
     onlyCompacts: ({ context }) => context.goal === "compact" && !turnIn(context).hasNewInput(),
     hasNewInput: ({ context }) => turnIn(context).hasNewInput(),
     hasFinalChecks: ({ context }) => turnIn(context).hasFinalChecks(),
+    failed: (_, { type }: Step) => type === "failed",
+    goesOn: (_, { type }: Step) => type === "goOn",
     mayRetry: ({ context }, { retryable, rateLimited }: Setback) => {
       const { maxRetries, rateLimitPatienceMs } = turnIn(context).retryLimits();
       return (

@@ -4,8 +4,9 @@ import { crash, input, type Setback, type Step, sessionSetup, type TurnEnding } 
 
 type Ended = { event: { output: Step } };
 
-const failed = ({ event }: Ended): boolean => event.output.type === "failed";
-const goesOn = ({ event }: Ended): boolean => event.output.type === "goOn";
+const result = ({ event }: Ended): Step => event.output;
+const failed = { type: "failed", params: result } as const;
+const goesOn = { type: "goesOn", params: result } as const;
 const setback = ({ event }: Ended): Setback => event.output as Setback;
 
 const endAs = <Params>(params: Params) =>

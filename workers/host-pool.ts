@@ -42,7 +42,7 @@ export class HostPool implements SessionPool {
   /** Past the cap, a role shares the common hosts. */
   #hostOfRole(role: string): SupervisedHost | undefined {
     if (!this.#dedicated.has(role) && this.#dedicated.size < this.#options.config.workers.maxDedicated) {
-      this.#dedicated.set(role, this.#startHost());
+      this.#dedicated.set(role, this.#startHost(`role ${role}`));
     }
     return this.#dedicated.get(role);
   }
@@ -56,7 +56,7 @@ export class HostPool implements SessionPool {
     return added;
   }
 
-  #startHost(): SupervisedHost {
+  #startHost(name = `shared ${this.#shared.length + 1}`): SupervisedHost {
     const { home, config, openStorePort } = this.#options;
     const share = 1 / config.workers.max;
     const memory = {
@@ -64,6 +64,7 @@ export class HostPool implements SessionPool {
       ephemeralBytes: config.memory.ephemeralBytes * share,
     };
     return new SupervisedHost({
+      name,
       unresponsiveMs: config.workers.unresponsiveMs,
       openStorePort,
       run: (port, signal) =>

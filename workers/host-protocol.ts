@@ -1,6 +1,6 @@
 // What a session host and the main thread may ask of each other.
 import type { MessagePort } from "node:worker_threads";
-import type { SessionSpec } from "../actors/session/contract.ts";
+import type { HostSurvey, SessionSpec } from "../actors/session/contract.ts";
 import type { ServerConfig } from "../src/protocol/runtime.ts";
 import type { Forwarder } from "../src/support/remote.ts";
 
@@ -18,6 +18,7 @@ export type PackedSpec = Omit<SessionSpec, "config"> & { settings: string; runti
 export interface HostApi extends Forwarder {
   open(key: number, spec: PackedSpec): void;
   ping(): void;
+  survey(afresh: boolean): Promise<HostSurvey>;
   close(): Promise<void>;
 }
 

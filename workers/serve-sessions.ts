@@ -44,6 +44,7 @@ export function serveSessions({ port, home, memory, socketShare }: HostTask, Kin
       new Kind(host, key, { ...spec, config } as never, new Addressed<SessionPeer>(main, key)).start();
     },
     ping() {},
+    survey: async (afresh) => (await import("../actors/inspection/survey.ts")).survey(host.sessions, afresh),
     close: () => host.close(),
   };
   const main = new Link<MainApi>(port, api);

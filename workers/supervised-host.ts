@@ -1,7 +1,7 @@
 // One place in the pool: the host machine, bound to whichever worker fills that place now.
 import { MessageChannel, type MessagePort } from "node:worker_threads";
 import { type Actor, createActor } from "xstate";
-import type { SessionCommands, SessionPeer, SessionSpec } from "../actors/session/contract.ts";
+import type { HostSurvey, PooledHost, SessionCommands, SessionPeer, SessionSpec } from "../actors/session/contract.ts";
 import { type HostEvent, hostMachine } from "../machines/host.ts";
 import { HeddleError, messageOf, shuttingDown } from "../src/protocol/errors.ts";
 import { ignore } from "../src/support/deferred.ts";
@@ -11,6 +11,7 @@ import type { HostApi, MainApi } from "./host-protocol.ts";
 import { Link } from "./link.ts";
 
 interface HostOptions {
+  name: string;
   unresponsiveMs: number;
   openStorePort(): MessagePort;
   /** Runs a host on a port until the signal aborts; rejects when its worker dies. */
@@ -29,14 +30,17 @@ function jsonOf(object: object): string {
 
 let nextKey = 0;
 
-export class SupervisedHost {
+export class SupervisedHost implements PooledHost {
+  readonly name: string;
   readonly actor: Actor<typeof hostMachine>;
   readonly #options: HostOptions;
   readonly #peers = new Map<number, SessionPeer>();
+  readonly peers: ReadonlyMap<number, SessionPeer> = this.#peers;
   /** The link exists before its worker does, so a session can be sent to a host that is restarting. */
   #channel: { link: Link<HostApi>; hostEnd: MessagePort };
 
   constructor(options: HostOptions) {
+    this.name = options.name;
     this.#options = options;
     this.#channel = this.#newChannel();
     const effects = {
@@ -62,6 +66,10 @@ export class SupervisedHost {
       runtime: jsonOf(config.runtime),
     });
     return new Addressed(this.#channel.link, key);
+  }
+
+  survey(afresh: boolean): Promise<HostSurvey> {
+    return this.#channel.link.call("survey", afresh);
   }
 
   /** Asks politely, then ends the worker at a deadline. */

@@ -1,9 +1,11 @@
 // Acting on an agent and all its descendants. The caller holds the top agent's queue; the others' are taken here.
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import type { AgentReport } from "../../src/protocol/agents.ts";
+import { NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
 import { ignore } from "../../src/support/deferred.ts";
 import { logError } from "../../src/support/log.ts";
 import type { Manager, UnloadOptions } from "../manager/manager.ts";
+import type { SessionReport } from "../session/contract.ts";
 import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
 import { ensureLoaded } from "./post.ts";
 import { discardWorktree } from "./spawn-agent.ts";
@@ -98,21 +100,22 @@ export async function continueSubtree(manager: Manager, tree: AgentTree, top: Ag
   return nodes.flatMap(({ id }, index) => (started[index] ? [id] : []));
 }
 
+export const reportOf = (tree: AgentTree, node: AgentNode, session?: SessionReport): AgentReport => ({
+  threadId: node.id,
+  parentThreadId: node.ancestors[0]?.id ?? null,
+  path: node.path,
+  edge: node.edge,
+  ...(session ?? { state: NOT_LOADED_STATE, since: node.since, detail: null }),
+  tokens: tree.ledger.tokensOf(node),
+  tokenBudget: tree.budgetOf(node),
+});
+
 export const readSubtree = (manager: Manager, tree: AgentTree, top: AgentNode): Promise<AgentReport[]> =>
   Promise.all(
     subtreeOf(top)
       .filter((node) => !node.spawning)
-      .map(async (node) => ({
-        threadId: node.id,
-        parentThreadId: node.ancestors[0]?.id ?? null,
-        path: node.path,
-        edge: node.edge,
-        ...((await manager.get(node.id)?.session?.commands.call("report").catch(ignore)) ?? {
-          state: "NotLoaded",
-          since: node.since,
-          detail: null,
-        }),
-        tokens: tree.ledger.tokensOf(node),
-        tokenBudget: tree.budgetOf(node),
-      })),
+      .map(async (node) => {
+        const asked = manager.get(node.id)?.session?.commands.call("report");
+        return reportOf(tree, node, await asked?.catch(() => undefined));
+      }),
   );

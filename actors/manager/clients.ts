@@ -8,6 +8,8 @@ export interface Client {
   send(method: string, lines: string): void;
   /** Pending while the client is behind. */
   drained(): Promise<void> | undefined;
+  /** Whether it leaves this kind of request to others. */
+  declines?(method: string): boolean;
 }
 
 interface OpenRequest {
@@ -90,7 +92,7 @@ export class Clients {
       thread,
       method,
       line: requestLine(id, method, params),
-      asked: new Set(this.audienceOf(thread)),
+      asked: new Set([...this.audienceOf(thread)].filter((client) => !client.declines?.(method))),
       settle,
     };
     this.#requests.set(id, request);
@@ -100,8 +102,8 @@ export class Clients {
 
   /** Puts the open requests to a client that has just attached. */
   askAgain(client: Client): void {
-    for (const { thread, line, asked, settle } of this.#requests.values()) {
-      if (!settle || asked.has(client) || !this.audienceOf(thread).has(client)) continue;
+    for (const { thread, method, line, asked, settle } of this.#requests.values()) {
+      if (!settle || asked.has(client) || client.declines?.(method) || !this.audienceOf(thread).has(client)) continue;
       asked.add(client);
       client.send(REQUEST, line);
     }

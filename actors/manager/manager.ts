@@ -11,8 +11,10 @@ import type { Store } from "../../src/store/store.ts";
 import { logError } from "../../src/support/log.ts";
 import { Agents } from "../agents/agents.ts";
 import type { SessionPool } from "../session/contract.ts";
+import { observed, Timeline } from "../session/timeline.ts";
 import { Clients } from "./clients.ts";
 import { createThread } from "./creation.ts";
+import { EndedSessions } from "./ended-sessions.ts";
 import { type Extension, Extensions } from "./extensions.ts";
 import { type LiveThread, NOT_LOADED } from "./live-thread.ts";
 import { loadThread } from "./loading.ts";
@@ -54,6 +56,10 @@ export class Manager {
   readonly queue = new ThreadQueue();
   readonly mcp = new McpServices(this);
   readonly agents = new Agents(this);
+  readonly timeline = new Timeline();
+  readonly ended = new EndedSessions();
+  /** Since the server started. */
+  readonly totals = { turns: 0, tokens: 0 };
   readonly #tasks = new Set<Promise<unknown>>();
   readonly #losses = new LRUCache<string, string>({ maxSize: REMEMBERED_LOSSES, sizeCalculation: () => 1 });
   #launcher: Promise<Launcher> | undefined;
@@ -66,7 +72,8 @@ export class Manager {
     this.configs = parts.configs;
     this.defaults = { newId, now, source, serviceNames };
     this.extensions = new Extensions(parts.extensions ?? []);
-    this.actor = createActor(managerMachine, {
+    const machine = observed(managerMachine, ({ value }, event) => this.timeline.note(value, event), "events");
+    this.actor = createActor(machine, {
       input: {
         unpublish: (threadId) => void this.#registry.delete(threadId),
         drain: () => this.#drain(),
@@ -74,6 +81,7 @@ export class Manager {
         release: () => this.#release(),
       },
     }).start();
+    this.timeline.note(this.actor.getSnapshot().value, "xstate.init");
   }
 
   get isServing(): boolean {

@@ -40,7 +40,7 @@ export class McpServices {
   async attach(link: SessionLink, servers: McpServerConfig[]): Promise<McpToolInfo[]> {
     const hub = await this.hub();
     if (link.failure !== undefined) return [];
-    return hub.attach(link.mcpOwner, servers, (status) => {
+    return hub.attach(link.id, servers, (status) => {
       // A required server reports before its thread exists, so its status waits until the start has been answered.
       const notify = (): void => this.#manager.clients.notify(link.thread, "mcpServer/startupStatus/updated", status);
       link.registered.then(() => setImmediate(notify), ignore);

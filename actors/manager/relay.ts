@@ -72,9 +72,11 @@ export class Relay {
         manager.agents.post.deliver(thread, news.letter, news.completesTask === true);
         break;
       case "turnEnded":
+        manager.totals.turns++;
         manager.agents.noteStatus(thread, news.status);
         break;
       case "spent":
+        manager.totals.tokens += news.tokens - thread.tokens;
         thread.tokens = news.tokens;
         manager.agents.settle(thread);
         break;

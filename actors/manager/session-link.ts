@@ -13,7 +13,7 @@ import { Relay } from "./relay.ts";
 import { review } from "./reviewer.ts";
 import { superviseEnd } from "./supervision.ts";
 
-let nextMcpOwner = 0;
+let nextId = 0;
 
 export class SessionLink implements SessionPeer {
   readonly manager: Manager;
@@ -21,8 +21,8 @@ export class SessionLink implements SessionPeer {
   readonly lease: Lease | null;
   readonly commands: Remote<SessionCommands>;
   readonly relay: Relay;
-  /** Names this session to the MCP hub, where a duplicate's servers must not be taken for the winner's. */
-  readonly mcpOwner = String(nextMcpOwner++);
+  /** Names this session to the MCP hub and to inspection, where a duplicate must not be taken for the winner. */
+  readonly id = String(nextId++);
   /** Set when the session has ended: null if it did so in good order. */
   failure: HeddleError | null | undefined;
   readonly #registered = deferred();
@@ -30,6 +30,8 @@ export class SessionLink implements SessionPeer {
   #first: Deferred<News> | null = deferred();
   readonly #firstNews = (this.#first as Deferred<News>).promise;
   #watched: boolean;
+  /** How its creation went: true once it is registered, or why it was discarded. */
+  #creation: true | HeddleError | null = null;
 
   constructor(manager: Manager, thread: LiveThread, spec: SessionSpec) {
     this.manager = manager;
@@ -55,11 +57,13 @@ export class SessionLink implements SessionPeer {
 
   register(head: number): void {
     this.commands.cast("register", head);
+    this.#creation = true;
     this.#registered.resolve();
   }
 
   /** Undoes a creation that failed. Whatever thread holds the id by now is left alone. */
   async discard(error: unknown): Promise<void> {
+    this.#creation = HeddleError.from(error);
     this.#registered.reject(error);
     if (this.thread.session === this) this.manager.withdraw(this);
     await this.stop(false);
@@ -83,15 +87,18 @@ export class SessionLink implements SessionPeer {
     for (const news of batch) {
       this.#first?.resolve(news);
       this.#first = null;
-      if (news.type === "stopped") this.#end(news.failure && new HeddleError(news.failure.code, news.failure.message));
+      if (news.type === "stopped") this.#end(news);
       else if (this.thread.session === this) this.relay.pass(news);
     }
   }
 
-  #end(failure: HeddleError | null): void {
+  #end(news: News & { type: "stopped" }): void {
+    const failure = news.failure && new HeddleError(news.failure.code, news.failure.message);
+    const creation = this.#creation;
+    this.manager.ended.add(this, creation === true ? failure : (creation ?? failure), creation === true, news.trace);
     this.failure = failure;
     this.relay.end(failure);
-    this.manager.mcp.release(this.mcpOwner).then(this.#stopped.resolve, this.#stopped.resolve);
+    this.manager.mcp.release(this.id).then(this.#stopped.resolve, this.#stopped.resolve);
     this.registered.then(() => superviseEnd(this), ignore);
   }
 
@@ -136,10 +143,10 @@ export class SessionLink implements SessionPeer {
   }
 
   async callMcp(...call: Parameters<SessionPeer["callMcp"]>): ReturnType<SessionPeer["callMcp"]> {
-    return (await this.manager.mcp.hub()).call(this.mcpOwner, ...call);
+    return (await this.manager.mcp.hub()).call(this.id, ...call);
   }
 
   async cancelMcp(callId: string): Promise<void> {
-    (await this.manager.mcp.hub()).cancel(this.mcpOwner, callId);
+    (await this.manager.mcp.hub()).cancel(this.id, callId);
   }
 }

@@ -2,6 +2,7 @@
 import { v7 as uuid } from "uuid";
 import { modelItemsOf } from "../../src/conversation/user-input.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
+import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Item, Turn } from "../../src/protocol/items.ts";
 import { type Mail, type Pending, TURN_ABORTED } from "../../src/protocol/log.ts";
 import type { JsonSchema, ModelItem } from "../../src/protocol/model-items.ts";
@@ -133,10 +134,13 @@ export class Commands implements SessionCommands {
   report(): SessionReport {
     const { timeline, turn } = this.session;
     const { state, atMs: since } = timeline.current;
-    const calls = Array.from(turn?.calls ?? [], ({ detail }) => detail);
-    const onCalls = /RunningTools|Awaiting/.test(state) && calls.length > 0;
-    const detail = onCalls ? [...new Set(calls)].join("; ") : turn?.detail;
+    const onCalls = turn?.calls.size && /RunningTools|Awaiting/.test(state);
+    const detail = onCalls ? [...new Set(Array.from(turn.calls, (call) => call.detail))].join("; ") : turn?.detail;
     return { state, since, detail: detail?.slice(0, MAX_DETAIL_LENGTH) ?? null };
+  }
+
+  trace(): Trace {
+    return this.session.timeline.trace();
   }
 
   shutDown(onlyIfIdle: boolean): boolean {

@@ -1,8 +1,11 @@
 // All that a session and the main thread know of each other. Everything here crosses between threads as plain data.
+import type { Actor } from "xstate";
+import type { hostMachine } from "../../machines/host.ts";
 import type { TurnPlan } from "../../machines/session-setup.ts";
 import type { McpToolInfo } from "../../src/mcp/offer.ts";
 import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
 import type { ErrorCode } from "../../src/protocol/errors.ts";
+import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Item, McpToolResult, ThreadItem, Turn, UserInput } from "../../src/protocol/items.ts";
 import type { Mail, Pending } from "../../src/protocol/log.ts";
 import type { JsonSchema, ModelItem, TokenUsage } from "../../src/protocol/model-items.ts";
@@ -65,7 +68,7 @@ export type News =
   | { type: "spent"; tokens: number }
   | { type: "mark"; mark: Mark }
   | { type: "unused"; why: "idle" | "memory" }
-  | { type: "stopped"; failure: { code: ErrorCode; message: string } | null };
+  | { type: "stopped"; failure: { code: ErrorCode; message: string } | null; trace?: Trace };
 
 export interface SessionReport {
   state: string;
@@ -99,6 +102,7 @@ export interface SessionCommands {
   /** The history of an ephemeral thread, as if it were interrupted now. */
   snapshot(): string[];
   report(): SessionReport;
+  trace(): Trace;
   /** Says whether the session is now stopping. */
   shutDown(onlyIfIdle: boolean): boolean;
 }
@@ -134,7 +138,23 @@ export interface SessionPeer extends AgentControl {
   cancelMcp(callId: string): void;
 }
 
+export interface HostSurvey {
+  /** By session key, the reports that differ from those of the last survey. */
+  changed: [number, SessionReport][];
+  busy: number;
+  heapBytes: number;
+}
+
+/** One worker, as inspection sees it. */
+export interface PooledHost {
+  readonly name: string;
+  readonly actor: Actor<typeof hostMachine>;
+  readonly peers: ReadonlyMap<number, SessionPeer>;
+  survey(afresh: boolean): Promise<HostSurvey>;
+}
+
 export interface SessionPool {
+  readonly hosts: readonly PooledHost[];
   open(spec: SessionSpec, peer: SessionPeer, dedicatedTo: string | null): Remote<SessionCommands>;
   close(): Promise<void>;
 }

@@ -155,6 +155,7 @@ export class Session implements SessionEffects {
     this.journal.close();
     this.toolbox.endProcesses().catch(ignore);
     const error = failure === undefined ? null : HeddleError.from(failure);
-    this.peer.cast("hear", [{ type: "stopped", failure: error && { code: error.code, message: error.message } }]);
+    const cause = error && { code: error.code, message: error.message };
+    this.peer.cast("hear", [{ type: "stopped", failure: cause, trace: this.timeline.trace() }]);
   }
 }

@@ -5,6 +5,7 @@ import { changeMethods } from "./methods/changes.ts";
 import { configMethods } from "./methods/config.ts";
 import { forkMethods } from "./methods/fork.ts";
 import { initializeMethods } from "./methods/initialize.ts";
+import { inspectMethods } from "./methods/inspect.ts";
 import { mcpMethods } from "./methods/mcp.ts";
 import { projectMethods } from "./methods/projects.ts";
 import { readingMethods } from "./methods/reading.ts";
@@ -22,6 +23,7 @@ export const methods = {
   ...changeMethods,
   ...projectMethods,
   ...agentMethods,
+  ...inspectMethods,
   ...mcpMethods,
   ...configMethods,
 };

@@ -15,13 +15,15 @@ export const initializeMethods = {
         .object({
           experimentalApi: z.boolean().nullish(),
           optOutNotificationMethods: z.array(z.string().min(1)).nullish(),
+          optOutRequestMethods: z.array(z.string().min(1)).nullish(),
         })
         .nullish(),
     }),
     // The handshake is synchronous, so a request sent right behind it finds the connection ready.
     handle({ clientInfo: { name }, capabilities }, { manager, connection }) {
       const optedOut = new Set(capabilities?.optOutNotificationMethods);
-      connection.greet({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut });
+      const declined = new Set(capabilities?.optOutRequestMethods);
+      connection.greet({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut, declined });
       return {
         // Clients take the first version here for Codex's.
         userAgent: `${name}/${CODEX_VERSION} (${platformOs}; ${process.arch}) heddle/${HEDDLE_VERSION}`,

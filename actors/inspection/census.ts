@@ -1,0 +1,64 @@
+// One row for each agent that the manager knows of, and how many sessions are in each state.
+import { ROOT_PATH } from "../../src/protocol/agents.ts";
+import { type AgentRow, NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
+import { spawnOriginOf } from "../../src/protocol/thread.ts";
+import type { AgentTree } from "../agents/agent-tree.ts";
+import { reportOf } from "../agents/subtree.ts";
+import type { LiveThread } from "../manager/live-thread.ts";
+import type { Manager } from "../manager/manager.ts";
+import type { SessionReport } from "../session/contract.ts";
+import type { HostWatch } from "./host-watch.ts";
+import type { Titles } from "./titles.ts";
+
+export interface Census {
+  rows: Map<string, AgentRow>;
+  states: Record<string, number>;
+}
+
+function rowOf(thread: LiveThread, tree: AgentTree | undefined, report: SessionReport, titles: Titles): AgentRow {
+  const { id, record, tokens, config } = thread;
+  const origin = spawnOriginOf(record.source);
+  return {
+    threadId: id,
+    parentThreadId: origin?.parent_thread_id ?? null,
+    path: origin?.agent_path ?? ROOT_PATH,
+    edge: tree?.nodes.get(id)?.edge ?? null,
+    state: report.state,
+    since: report.since,
+    detail: report.detail,
+    tokens,
+    tokenBudget: origin ? (record.agent?.tokenBudget ?? null) : config.runtime.agents.tokenBudget,
+    title: origin ? null : titles.of(thread),
+    ephemeral: record.ephemeral,
+  };
+}
+
+export function takeCensus(manager: Manager, hosts: readonly HostWatch[], titles: Titles): Census {
+  const rows = new Map<string, AgentRow>();
+  const states: Census["states"] = {};
+  const trees = new Map<AgentTree, boolean>();
+  const add = (thread: LiveThread, report: SessionReport): void => {
+    if (thread.options.internal) return;
+    const tree = manager.agents.trees.ofLoaded(thread);
+    if (tree) trees.set(tree, thread.record.ephemeral);
+    rows.set(thread.id, rowOf(thread, tree, report, titles));
+  };
+  for (const host of hosts) {
+    host.forEachSession((link, report) => {
+      states[report.state] = (states[report.state] ?? 0) + 1;
+      // Of two sessions that race for a thread, the published one stands for it.
+      if (link.thread.session === link || !rows.has(link.thread.id)) add(link.thread, report);
+    });
+  }
+  for (const thread of manager.threads.values()) {
+    if (!thread.session && !rows.has(thread.id))
+      add(thread, { state: NOT_LOADED_STATE, since: thread.record.updatedAtMs, detail: null });
+  }
+  for (const [tree, ephemeral] of trees) {
+    for (const node of tree.nodes.values()) {
+      const isStarting = node.spawning || manager.threads.get(node.id)?.session;
+      if (!rows.has(node.id) && !isStarting) rows.set(node.id, { ...reportOf(tree, node), title: null, ephemeral });
+    }
+  }
+  return { rows, states };
+}

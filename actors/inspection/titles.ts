@@ -1,0 +1,62 @@
+// What roots are called. The registry has only what a thread was called when it loaded, so the rest is looked up.
+import type { ThreadSummary } from "../../src/protocol/thread.ts";
+import { ignore } from "../../src/support/deferred.ts";
+import type { Client } from "../manager/clients.ts";
+import type { LiveThread } from "../manager/live-thread.ts";
+import type { Manager } from "../manager/manager.ts";
+
+const MAX_LENGTH = 120;
+const LOOK_UPS_AT_ONCE = 100;
+
+const titleOf = ({ name, preview }: ThreadSummary): string => (name ?? preview).slice(0, MAX_LENGTH).toWellFormed();
+
+/** It joins the clients to hear of new names. */
+export class Titles implements Client {
+  readonly #manager: Manager;
+  readonly #known = new WeakMap<LiveThread, string>();
+  #wanted: LiveThread[] = [];
+  #reading = false;
+
+  constructor(manager: Manager) {
+    this.#manager = manager;
+  }
+
+  /** A title that is not known yet will be by a later call. */
+  of(thread: LiveThread): string | null {
+    const known = this.#known.get(thread);
+    if (known !== undefined) return known || null;
+    const mayHaveOne = !thread.record.ephemeral && (thread.lastTurnId !== null || thread.record.name !== null);
+    if (mayHaveOne && this.#wanted.length < LOOK_UPS_AT_ONCE) this.#wanted.push(thread);
+    return titleOf(thread.record) || null;
+  }
+
+  /** Reads one page of the titles that were asked for. Nobody waits for it, so a stuck store can still be seen. */
+  lookUp(): void {
+    const threads = this.#wanted;
+    this.#wanted = [];
+    if (threads.length === 0 || this.#reading) return;
+    this.#reading = true;
+    void this.#manager.store
+      .list({ includedThreadIds: threads.map(({ id }) => id), limit: LOOK_UPS_AT_ONCE })
+      .then(({ data }) => {
+        const titles = new Map(data.map((stored) => [stored.id, titleOf(stored)]));
+        for (const thread of threads) {
+          const title = titles.get(thread.id);
+          // The first message of a turn under way may not be committed yet.
+          if (title || !thread.openTurnId) this.#known.set(thread, title ?? "");
+        }
+      }, ignore)
+      .finally(() => {
+        this.#reading = false;
+      });
+  }
+
+  send(method: string, line: string): void {
+    if (method !== "thread/name/updated") return;
+    const { threadId, threadName } = JSON.parse(line).params;
+    const thread = this.#manager.get(threadId);
+    if (thread) this.#known.set(thread, titleOf({ ...thread.record, name: threadName }));
+  }
+
+  drained(): undefined {}
+}
