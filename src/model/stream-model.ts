@@ -37,8 +37,7 @@ interface Call {
 }
 
 /** The wait before retry number `retry`, counted from 1. Jitter keeps a thousand turns from returning together. */
-export const backoffMs = (retry: number): number =>
-  Math.min(200 * 2 ** (retry - 1), 30_000) * (0.75 + Math.random() / 2);
+const backoffMs = (retry: number): number => Math.min(200 * 2 ** (retry - 1), 30_000) * (0.75 + Math.random() / 2);
 
 /** A listener may abort from within a callback, while the rest of a chunk is still being decoded. */
 function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
