@@ -1,6 +1,7 @@
 // The session hosts: which one gets a session, and when another is started.
 import type { MessagePort } from "node:worker_threads";
 import type { Piscina } from "piscina";
+import { waitFor } from "xstate";
 import type { SessionCommands, SessionPeer, SessionPool, SessionSpec } from "../actors/session/contract.ts";
 import type { ServerConfig } from "../src/protocol/runtime.ts";
 import type { Remote } from "../src/support/remote.ts";
@@ -32,6 +33,10 @@ export class HostPool implements SessionPool {
 
   open(spec: SessionSpec, peer: SessionPeer, dedicatedTo: string | null): Remote<SessionCommands> {
     return ((dedicatedTo !== null && this.#hostOfRole(dedicatedTo)) || this.#sharedHost()).open(spec, peer);
+  }
+
+  async started(): Promise<void> {
+    await Promise.all(this.#shared.map(({ actor }) => waitFor(actor, (snapshot) => snapshot.matches({ Up: "Serving" }))));
   }
 
   async close(): Promise<void> {

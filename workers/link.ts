@@ -1,5 +1,5 @@
-// Calls between two threads. Whatever one side says in a turn of its event loop crosses as one comlink call, because
-// a call costs as much as dozens of frames. Unlike bare comlink, errors keep their codes and no call hangs for ever.
+// Calls between two threads. Whatever one side says in a turn of its event loop crosses as one comlink message, because
+// a message costs as much as dozens of frames. Unlike bare comlink, errors keep their codes and no call hangs for ever.
 import { MessagePort } from "node:worker_threads";
 import { expose, transfer, wrap } from "comlink";
 import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
@@ -9,12 +9,16 @@ import type { Methods, Remote } from "../src/support/remote.ts";
 
 type Question = { id: number | null; method: string; args: unknown[] };
 type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
-type Receive = (answers: Answer[], questions: Question[]) => void;
+type Batch = [answers: Answer[], questions: Question[]];
+type Exchange = (batch: Batch) => Promise<Batch | null>;
+
+const MAX_OPEN_CALLS = 64;
 
 export class Link<Other> implements Remote<Other> {
   readonly #port: MessagePort;
   readonly #local: Methods;
-  readonly #send: (...batch: Parameters<Receive>) => Promise<void>;
+  readonly #send: Exchange;
+  readonly #openCalls: ((batch: Batch | null) => void)[] = [];
   readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: Error): void }>();
   #answers: Answer[] = [];
   #questions: Question[] = [];
@@ -26,8 +30,8 @@ export class Link<Other> implements Remote<Other> {
     const endpoint = nodeEndpoint(port);
     this.#port = port;
     this.#local = local as Methods;
-    this.#send = wrap<Receive>(endpoint);
-    expose((answers: Answer[], questions: Question[]) => this.#receive(answers, questions), endpoint);
+    this.#send = wrap<Exchange>(endpoint);
+    expose((batch: Batch) => this.#takeCall(batch), endpoint);
   }
 
   get closed(): boolean {
@@ -74,19 +78,35 @@ export class Link<Other> implements Remote<Other> {
   }
 
   #flush(): void {
-    const [answers, questions, ports] = [this.#answers, this.#questions, this.#ports];
+    const [batch, ports]: [Batch, MessagePort[]] = [[this.#answers, this.#questions], this.#ports];
     this.#answers = [];
     this.#questions = [];
     this.#ports = [];
     if (this.#closedBy) return;
-    this.#send(ports.length ? transfer(answers, ports as never[]) : answers, questions).catch((error: unknown) => {
-      // Frames were lost, so neither side can trust its picture of the other.
-      logError("A link between threads broke", error);
-      this.close(HeddleError.from(error));
-    });
+    if (ports.length) transfer(batch, ports as never[]);
+    const reply = this.#openCalls.shift();
+    if (reply) reply(batch);
+    else
+      this.#send(batch).then(
+        (back) => back && this.#receive(back),
+        (error: unknown) => this.#break(error),
+      );
   }
 
-  #receive(answers: Answer[], questions: Question[]): void {
+  /** Frames were lost, so neither side can trust its picture of the other. */
+  #break(error: unknown): void {
+    logError("A link between threads broke", error);
+    this.close(HeddleError.from(error));
+  }
+
+  /** Every comlink call needs a reply, so the reply is kept back to carry this side's next batch. */
+  #takeCall(batch: Batch): Promise<Batch | null> {
+    if (this.#openCalls.length >= MAX_OPEN_CALLS) for (const reply of this.#openCalls.splice(0)) reply(null);
+    this.#receive(batch);
+    return new Promise((reply) => this.#openCalls.push(reply));
+  }
+
+  #receive([answers, questions]: Batch): void {
     for (const answer of answers) {
       const waiter = this.#waiting.get(answer.id);
       this.#waiting.delete(answer.id);

@@ -1,5 +1,6 @@
 import { openServer } from "../server/open-server.ts";
 import { serveStdio } from "../server/stdio.ts";
+import { ignore } from "../support/deferred.ts";
 import type { AuthFlags } from "./serve-sockets.ts";
 import { untilSignalled } from "./signals.ts";
 
@@ -12,6 +13,7 @@ export interface AppServerOptions extends AuthFlags {
 export async function appServer({ listen, config: overrides, profile, ...auth }: AppServerOptions): Promise<void> {
   const server = await openServer({ overrides, profile });
   const signalled = untilSignalled();
+  server.pool.started().then(async () => (await import("./tune-v8.ts")).tuneV8(), ignore);
   if (listen !== "stdio://") return (await import("./serve-sockets.ts")).serveSockets(server, listen, auth, signalled);
   await serveStdio(server, Promise.race([signalled, server.ready().then(() => signalled)]));
 }

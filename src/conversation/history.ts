@@ -8,6 +8,9 @@ export type HistoryEntry = EntryOf<"model" | "context">;
 const OUTCOME_UNKNOWN =
   "aborted: this call was cut short and its outcome is unknown. It may have run in part or in full; check before you repeat it.";
 
+const PLAIN_MESSAGE = /^\{"kind":"model","item":\{"type":"message",(?:"id":"[\w-]*",)?"role":"(\w+)"/;
+const ITEM_OFFSET = '{"kind":"model","item":'.length;
+
 const callIdOf = (item: ModelItem): string | undefined => ("call_id" in item ? item.call_id : undefined);
 
 export class History {
@@ -20,7 +23,12 @@ export class History {
 
   static of(entries: readonly string[]): History {
     const history = new History();
-    for (const json of entries) history.add(JSON.parse(json));
+    for (const json of entries) {
+      // Most of a long history is messages, whose first bytes say all that matters here.
+      const role = PLAIN_MESSAGE.exec(json)?.[1];
+      if (role && json.endsWith("}}")) history.#addFrom(role, json.slice(ITEM_OFFSET, -1));
+      else history.add(JSON.parse(json));
+    }
     return history;
   }
 
@@ -60,11 +68,16 @@ export class History {
       if (call) call.output ??= JSON.stringify(item);
       return;
     }
-    const fromModel = item.type !== "message" || item.role === "assistant";
-    if (!sameReply && (!fromModel || this.#hasOutputs())) this.#closeCalls();
-    this.#push(JSON.stringify(item));
+    if (sameReply) this.#push(JSON.stringify(item));
+    else this.#addFrom(item.type === "message" ? item.role : "assistant", JSON.stringify(item));
     if (callId)
       this.#calls.set(callId, { type: item.type === "custom_tool_call" ? item.type : "function_call", output: null });
+  }
+
+  /** The calls are over once somebody else speaks, or the model speaks again after their outputs. */
+  #addFrom(role: string, json: string): void {
+    if (role !== "assistant" || this.#hasOutputs()) this.#closeCalls();
+    this.#push(json);
   }
 
   #hasOutputs(): boolean {

@@ -1,8 +1,7 @@
 // The stdio transport: one client, one JSON message a line. When it stops reading, its threads wait for it.
 import type { Readable, Writable } from "node:stream";
-import { finished } from "node:stream/promises";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { Transport } from "../../actors/connection.ts";
+import { setImmediate as nextTurnOfLoop, setTimeout as sleep } from "node:timers/promises";
+import type { Connection, Transport } from "../../actors/connection.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import { errorLine } from "../protocol/wire.ts";
 import { type Deferred, deferred, ignore } from "../support/deferred.ts";
@@ -14,22 +13,21 @@ export const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 /** Past the first, model streams are slowed. Past the second, no more requests are read either. */
 const BEHIND_BYTES = 256 * 1024;
 const STALLED_BYTES = 32 * 1024 * 1024;
+/** A burst of requests is taken in slices, so that the workers start on the first while the rest are read. */
+const LINES_AT_ONCE = 16;
 /** How long a client that has stopped reading can hold up the exit. */
 const FLUSH_TIMEOUT_MS = 5000;
 
 class StreamTransport implements Transport {
-  readonly #input: Readable;
   readonly #output: Writable;
   #batch = "";
   #caughtUp: Deferred | null = null;
 
-  constructor(input: Readable, output: Writable) {
-    this.#input = input;
+  constructor(output: Writable) {
     this.#output = output;
     const resume = (): void => {
       this.#caughtUp?.resolve();
       this.#caughtUp = null;
-      input.resume();
     };
     output.on("drain", resume).on("error", resume);
   }
@@ -44,14 +42,30 @@ class StreamTransport implements Transport {
   flush(): void {
     if (this.#batch !== "" && this.#output.writable) this.#output.write(this.#batch);
     this.#batch = "";
-    if (this.#output.writableLength > STALLED_BYTES) this.#input.pause();
   }
 
-  drained(): Promise<void> | undefined {
-    if (this.#output.writableLength <= BEHIND_BYTES || !this.#output.writableNeedDrain) return undefined;
+  drained(allowedBytes = BEHIND_BYTES): Promise<void> | undefined {
+    if (this.#output.writableLength <= allowedBytes || !this.#output.writableNeedDrain) return undefined;
     this.#caughtUp ??= deferred();
     return this.#caughtUp.promise;
   }
+}
+
+async function readRequests(input: Readable, connection: Connection, transport: StreamTransport): Promise<void> {
+  const reader = new LineReader(MAX_MESSAGE_BYTES);
+  for await (const chunk of input) {
+    let count = 0;
+    for (const line of reader.read(chunk)) {
+      if (line !== null) connection.receive(line);
+      else
+        transport.write(
+          errorLine(null, invalidRequest(`A line may have at most ${MAX_MESSAGE_BYTES} bytes; this one is skipped.`)),
+        );
+      if (++count % LINES_AT_ONCE === 0) await nextTurnOfLoop();
+    }
+    await transport.drained(STALLED_BYTES);
+  }
+  connection.receive(reader.rest());
 }
 
 /** Serves until the input ends, the output breaks or `stop` resolves. Then closes the server and writes what is left. */
@@ -61,18 +75,11 @@ export async function serveStdio(
   input: Readable = process.stdin,
   output: Writable = process.stdout,
 ): Promise<void> {
-  const transport = new StreamTransport(input, output);
-  const connection = server.connect(transport);
-  const tooLong = invalidRequest(`A line may have at most ${MAX_MESSAGE_BYTES} bytes; this one is being skipped.`);
-  const reader = new LineReader(
-    MAX_MESSAGE_BYTES,
-    (line) => connection.receive(line),
-    () => transport.write(errorLine(null, tooLong)),
-  );
-  input.on("data", (chunk: Buffer) => reader.push(chunk));
+  const transport = new StreamTransport(output);
+  const reading = readRequests(input, server.connect(transport), transport).catch(ignore);
   const broken = new Promise((resolve) => output.once("error", resolve));
   try {
-    await Promise.race([finished(input, { writable: false }).then(() => reader.endLine(), ignore), broken, stop]);
+    await Promise.race([reading, broken, stop]);
   } finally {
     await server.close();
     transport.flush();

@@ -24,7 +24,7 @@ beforeAll(() => {
   const entryPoints = { rig: "test/tools/rig-main.ts" };
   buildSync({ ...bundling, entryPoints, outdir: join(kit, "dist") });
   for (const name of ["launcher", "launcher.cjs"])
-    cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
+    fs.cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
   writeFiles(kit, { "package.json": JSON.stringify({ type: "module", imports: { "#dist/*": "./dist/*" } }) });
   fs.copyFileSync(process.execPath, join(kit, "node"));
   execFileSync("chmod", ["-R", "a+rX", kit]);

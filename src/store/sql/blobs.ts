@@ -37,12 +37,14 @@ export async function shareFields(sql: Sql, object: object): Promise<string> {
   return `{${fields.join(",")}}`;
 }
 
-export const expand = (sql: Sql, stored: string): Promise<string> =>
-  rejoin(stored.split(MARK), async (id) => {
-    const value = await sql.get<{ body: string }>("SELECT body FROM blob_values WHERE id = ?", Number(id));
-    if (!value) throw new Error(`Large value ${id} is missing.`);
-    return value.body;
-  });
+export const expand = (sql: Sql, stored: string): string | Promise<string> =>
+  !stored.includes(MARK)
+    ? stored
+    : rejoin(stored.split(MARK), async (id) => {
+        const value = await sql.get<{ body: string }>("SELECT body FROM blob_values WHERE id = ?", Number(id));
+        if (!value) throw new Error(`Large value ${id} is missing.`);
+        return value.body;
+      });
 
 /** Valid JSON with the images left out, for a reader that wants only words. */
 export const withoutImages = (stored: string): string => stored.replaceAll(MARK, "");

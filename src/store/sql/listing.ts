@@ -1,8 +1,9 @@
 // Finding threads by their metadata. Pages are keyed, not counted, so the last costs the same as the first.
 import type { EdgeStatus } from "../../protocol/agents.ts";
-import { type Page, pageOf, pageSize, positionOf } from "../../protocol/paging.ts";
+import type { Page } from "../../protocol/paging.ts";
 import type { ThreadSummary } from "../../protocol/thread.ts";
 import type { StoredAgent, ThreadQuery } from "../store.ts";
+import { pageOf, pageSize, positionOf } from "./cursors.ts";
 import type { Database, Fragment, Sql, SqlValue } from "./database.ts";
 import { SUMMARY_COLUMNS, type SummaryRow, summaryOf } from "./thread-rows.ts";
 

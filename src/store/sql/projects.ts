@@ -2,8 +2,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { invalidParams } from "../../protocol/errors.ts";
 import { toSeconds } from "../../protocol/items.ts";
-import { pageOf, pageSize, positionOf } from "../../protocol/paging.ts";
 import type { Project, ProjectFields, Store } from "../store.ts";
+import { pageOf, pageSize, positionOf } from "./cursors.ts";
 import type { Sql } from "./database.ts";
 
 interface ProjectRow {

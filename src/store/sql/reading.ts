@@ -2,15 +2,16 @@
 import { invalidRequest } from "../../protocol/errors.ts";
 import { type ItemsView, type ThreadItem, type Turn, turnOf } from "../../protocol/items.ts";
 import type { LogEntry } from "../../protocol/log.ts";
-import { cursorAt, type Page, type PageRequest, pageOf, pageSize, positionOf } from "../../protocol/paging.ts";
+import type { Page, PageRequest } from "../../protocol/paging.ts";
 import type { ItemsQuery, ListedItem, Store, TurnsQuery } from "../store.ts";
 import { expand } from "./blobs.ts";
+import { cursorAt, pageOf, pageSize, positionOf } from "./cursors.ts";
 import type { Sql } from "./database.ts";
 import { decode, END, type EntryRow, newest, type Range, scan, scanTurn } from "./log.ts";
 
 const ENTRIES_PER_READ = 256;
 
-async function each<Row, Result>(rows: Row[], work: (row: Row) => Promise<Result>): Promise<Result[]> {
+async function each<Row, Result>(rows: Row[], work: (row: Row) => Result | Promise<Result>): Promise<Result[]> {
   const results: Result[] = [];
   for (const row of rows) results.push(await work(row));
   return results;

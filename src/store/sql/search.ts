@@ -1,9 +1,9 @@
 // Finding threads by what was said in them. The engine's index narrows the messages; they are checked here.
 import { wordsOf } from "../../protocol/items.ts";
 import type { EntryOf } from "../../protocol/log.ts";
-import { pageSize } from "../../protocol/paging.ts";
 import type { Store, ThreadQuery } from "../store.ts";
 import { withoutImages } from "./blobs.ts";
+import { pageSize } from "./cursors.ts";
 import type { Database, Sql } from "./database.ts";
 import { pageOfThreads, selection } from "./listing.ts";
 import { SUMMARY_COLUMNS, type SummaryRow, summaryOf } from "./thread-rows.ts";

@@ -1,6 +1,5 @@
 // One SQLite connection with group commit: the writes asked for in one turn of the event loop share one fsync.
 import type Sqlite from "better-sqlite3";
-import { LRUCache } from "lru-cache";
 import type { Database, Fragment, Sql } from "../sql/database.ts";
 import { BUSY_TIMEOUT_MS, storeFailure } from "./connection.ts";
 import { indexSome, mayHold } from "./message-index.ts";
@@ -17,7 +16,7 @@ interface Job {
 export class SqliteDatabase implements Database {
   readonly mayHold = mayHold;
   readonly #db: Sqlite.Database;
-  readonly #statements = new LRUCache<string, Sqlite.Statement>({ max: MAX_STATEMENTS });
+  readonly #statements = new Map<string, Sqlite.Statement>();
   readonly #writes: Job[] = [];
   readonly #reads: Job[] = [];
   /** Jobs that need to be outside any transaction. */
@@ -70,7 +69,12 @@ export class SqliteDatabase implements Database {
   }
 
   #prepare(text: string): Sqlite.Statement {
-    const statement = this.#statements.get(text) ?? this.#db.prepare(text);
+    const known = this.#statements.get(text);
+    if (known) return known;
+    // Only the combinations of a listing's filters could ever make this many.
+    if (this.#statements.size >= MAX_STATEMENTS) this.#statements.clear();
+    // SQLite plans a statement anew at each run if its LIMIT is a bare parameter.
+    const statement = this.#db.prepare(text.replace("LIMIT ?", "LIMIT +?"));
     this.#statements.set(text, statement);
     return statement;
   }

@@ -1,0 +1,13 @@
+import { setFlagsFromString } from "node:v8";
+
+/**
+ * Fits V8 to a server, in a process that is Heddle's own. Call it once the workers have started: V8 refuses
+ * precompiled code after any flag has changed.
+ */
+export function tuneV8(): void {
+  // A server's time is spread thin over many functions. Optimising the lukewarm ones costs more CPU than it saves.
+  // Later versions of V8 lack this flag, and have a cheaper compiler for such functions.
+  if (process.versions.v8.startsWith("11.")) setFlagsFromString("--interrupt-budget=1500000");
+  // The main thread has no `resourceLimits`, and would grow its young generation to 48 MB.
+  setFlagsFromString("--semi-space-growth-factor=1");
+}
