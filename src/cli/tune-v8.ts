@@ -10,4 +10,6 @@ export function tuneV8(): void {
   if (process.versions.v8.startsWith("11.")) setFlagsFromString("--interrupt-budget=1500000");
   // The main thread has no `resourceLimits`, and would grow its young generation to 48 MB.
   setFlagsFromString("--semi-space-growth-factor=1");
+  // With memory to spare, V8 lets a heap reach four times what is live before it collects.
+  setFlagsFromString("--heap-growing-percent=50");
 }
