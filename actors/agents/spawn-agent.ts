@@ -5,7 +5,7 @@ import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
-import type { Worktree } from "../../src/protocol/thread.ts";
+import type { AgentTerms, Worktree } from "../../src/protocol/thread.ts";
 import { ignore } from "../../src/support/deferred.ts";
 import type { LiveThread } from "../manager/live-thread.ts";
 import { forkedHistory } from "../manager/loading.ts";
@@ -15,6 +15,7 @@ import type { AgentNode, AgentTree } from "./agent-tree.ts";
 
 /** A client may also say what a model may not: the child's own instructions, tools and provider. */
 export type ClientSpawnOptions = SpawnOptions &
+  Pick<AgentTerms, "mailAnswers"> &
   Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider">;
 
 function roleOf({ limits }: AgentTree, name: string | null | undefined): AgentRole | null {
@@ -117,7 +118,12 @@ async function createAgent(
     history: await historyFrom(manager, parent, options),
     reservedId: node.id,
     source: { subAgent: { thread_spawn: origin } },
-    agent: { tokenBudget: node.tokenBudget, outputSchema: options.output_schema ?? null, worktree: node.worktree },
+    agent: {
+      tokenBudget: node.tokenBudget,
+      outputSchema: options.output_schema ?? null,
+      worktree: node.worktree,
+      mailAnswers: options.mailAnswers,
+    },
     placement: tree.placementOf(node),
     // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.
     inbox: [composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message)],

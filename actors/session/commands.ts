@@ -48,6 +48,15 @@ export class Commands implements SessionCommands {
     return expectedTurnId;
   }
 
+  async assign(task: Mail, expectedTurnId: string | null): Promise<Turn> {
+    if (expectedTurnId !== null) this.#requireTurn("steer", expectedTurnId);
+    this.#post(task);
+    this.session.send({ type: "mail.arrived" });
+    const { view } = this.#requireTurn("start", null);
+    await this.session.journal.saved();
+    return view;
+  }
+
   async interrupt(turnId: string | null): Promise<void> {
     if (turnId !== null) this.#requireTurn("interrupt", turnId);
     this.session.send({ type: "turn.interrupt" });

@@ -81,6 +81,8 @@ export interface SessionCommands {
   /** Joins the running turn if there is one. */
   startTurn(message: UserMessage, outputSchema: JsonSchema | null, config: ThreadConfig | null): Promise<Turn>;
   steer(message: UserMessage, expectedTurnId: string): Promise<string>;
+  /** Commits a task for a subagent. It joins the running turn if there is one, which must be the expected one. */
+  assign(task: Mail, expectedTurnId: string | null): Promise<Turn>;
   /** With a null id it stops whatever turn is running, or does nothing. */
   interrupt(turnId: string | null): Promise<void>;
   /** Ends the commands that have outlived their calls. */

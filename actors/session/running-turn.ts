@@ -75,7 +75,10 @@ export class RunningTurn implements TurnEffects {
     session.lastTurnId = turnId;
     journal.record({ kind: "turnStarted", turnId, atMs: this.#startedAtMs, ...(outputSchema && { outputSchema }) });
     journal.tell({ type: "status", status: { type: "active", activeFlags: [] }, turnId });
-    transcript.notify("turn/started", { turn: this.view });
+    // A subagent says where it stands, since its news can overtake the news of its spawn.
+    const { agent, sessionId: rootThreadId } = session.spec.thread;
+    const place = agent ? { rootThreadId, path: session.agentPath } : undefined;
+    transcript.notify("turn/started", { turn: this.view, agent: place });
     if (this.#goal === "continue") conversation.addItems(turnId, [CONTINUE_NOTE]);
   }
 

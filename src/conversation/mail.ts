@@ -19,7 +19,7 @@ export function composeMail(
 /** What a subagent's parent is told when a turn ends. An interrupt is news to nobody. */
 export function finalAnswer(thread: ThreadIdentity, status: AgentStatus, postscript = ""): Letter | undefined {
   const origin = spawnOriginOf(thread.source);
-  if (!origin || typeof status === "string") return undefined;
+  if (!origin || typeof status === "string" || thread.agent?.mailAnswers === false) return undefined;
   const path = origin.agent_path;
   const answer =
     "errored" in status ? `The agent failed: ${status.errored}` : (status.completed ?? "(It gave no answer.)");

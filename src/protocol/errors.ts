@@ -64,7 +64,7 @@ export const alreadyRunning = (id: string): HeddleError =>
   new HeddleError("already_running", `thread ${id} is already running`);
 
 /** One line that names the first few fields at fault. */
-export const describeIssues = ({ issues }: z.ZodError): string =>
+export const describeIssues = ({ issues }: Pick<z.ZodError, "issues">): string =>
   issues
     .slice(0, 5)
     .map(({ path, message }) => (path.length ? `${path.join(".")}: ${message}` : message))

@@ -24,7 +24,7 @@ export const configView = ({ settings, runtime }: ThreadConfig) => ({
 export type ConfigView = ReturnType<typeof configView>;
 
 /** The `threadSettings` of `thread/settings/updated`. */
-export const settingsView = (settings: ThreadSettings): object => ({
+export const settingsView = (settings: ThreadSettings) => ({
   ...commonView(settings),
   sandboxPolicy: settings.sandbox,
   environments: settings.environments,

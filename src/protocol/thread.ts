@@ -78,6 +78,8 @@ export interface AgentTerms {
   tokenBudget: number | null;
   outputSchema: Record<string, unknown> | null;
   worktree: Worktree | null;
+  /** False when the client that spawned it takes its answers, and its parent is not to be mailed them. */
+  mailAnswers?: boolean;
 }
 
 /** What never changes about a thread. */

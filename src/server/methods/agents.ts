@@ -4,9 +4,10 @@ import type { AgentNode, AgentTree } from "../../../actors/agents/agent-tree.ts"
 import { ensureLoaded } from "../../../actors/agents/post.ts";
 import { continueSubtree, interruptSubtree, readSubtree } from "../../../actors/agents/subtree.ts";
 import type { Manager } from "../../../actors/manager/manager.ts";
+import { composeMail } from "../../conversation/mail.ts";
 import { SpawnOptions } from "../../protocol/agents.ts";
 import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
-import { threadNotFound } from "../../protocol/errors.ts";
+import { invalidRequest, threadNotFound } from "../../protocol/errors.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
 import { ThreadId } from "../../protocol/thread.ts";
 import { method } from "../method.ts";
@@ -48,18 +49,43 @@ export const agentMethods = {
     },
   }),
 
+  "heddle/tree/release": method({
+    params: Target,
+    handle({ threadId }, { manager, connection }) {
+      const thread = manager.get(threadId);
+      if (thread && manager.agents.trees.ofLoaded(thread)?.hasRunningBelow(threadId)) return { released: false };
+      if (thread) manager.clients.unsubscribe(connection, thread);
+      return { released: true };
+    },
+  }),
+
   "heddle/agent/spawn": method({
     params: SpawnOptions.extend({
       ...Target.shape,
       ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
       dynamicTools: z.array(DynamicTool).nullish(),
+      mailAnswers: z.boolean().optional(),
     }),
     async handle({ threadId: parentId, ...options }, { manager }) {
       checkDynamicTools(options.dynamicTools ?? []);
       const { thread, commands } = await manager.sessionOf(manager.require(parentId));
       const { threadId, path } = await manager.agents.spawn(thread, options);
       commands.cast("noteActivity", "started", { threadId, path });
-      return { threadId, path, task_name: path };
+      return { threadId, path, task_name: path, branch: manager.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },
+  }),
+
+  "heddle/agent/followup": method({
+    params: Target.extend({ message: SpawnOptions.shape.message, expectedTurnId: z.string().nullish() }),
+    handle: ({ threadId, message, expectedTurnId }, { manager }) =>
+      onSubtree(manager, threadId, async (_, tree, { ancestors: [parent], path, status }) => {
+        if (!parent) throw invalidRequest(`thread ${threadId} is no subagent: give it input with turn/start`);
+        // This refuses an agent that has been closed.
+        tree.find(parent, path);
+        if (status !== "running") tree.checkRoomToRun();
+        const { commands } = await ensureLoaded(manager, threadId);
+        const task = composeMail("NEW_TASK", parent.path, path, message);
+        return { turn: await commands.call("assign", task, expectedTurnId ?? null) };
+      }),
   }),
 };

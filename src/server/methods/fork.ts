@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { forkThread } from "../../../actors/manager/loading.ts";
+import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { Turn } from "../../protocol/items.ts";
 import { configView } from "../../protocol/settings-view.ts";
@@ -11,6 +12,7 @@ import { allTurns, asInterruptedIfOpen, attach, storedRecord, viewOf } from "../
 const Fork = Source.extend({
   lastTurnId: z.string().nullish(),
   beforeTurnId: z.string().nullish(),
+  dynamicTools: z.array(DynamicTool).nullish(),
   ephemeral: z.boolean().nullish(),
   threadSource: z.string().nullish(),
 });
@@ -34,7 +36,7 @@ async function turnsOfEphemeralFork(context: Context, sourceId: string, cut: For
 export const forkMethods = {
   "thread/fork": method({
     params: Fork,
-    experimental: ["beforeTurnId", "path", "permissions", "runtimeWorkspaceRoots"],
+    experimental: ["beforeTurnId", "dynamicTools", "path", "permissions", "runtimeWorkspaceRoots"],
     queue: queueOf,
     handle(params, context) {
       const { manager } = context;
