@@ -1,10 +1,21 @@
-// The package's public API.
+// The package's public API. Importing it loads no server.
+import type { ThreadManagerOptions, ThreadManager as Threads } from "./server/thread-manager.ts";
+
 export type { Extension } from "../actors/manager/extensions.ts";
-export type { ForkOptions } from "../actors/manager/loading.ts";
-export type { ThreadOptions } from "../actors/manager/spawn-request.ts";
+export { type Agent, agent, type SpawnOptions, type Tool, type ToolContext, tool } from "./client/definitions.ts";
+export type { ApprovalRequest, HeddleEvent } from "./client/events.ts";
+export type { Heddle, StartOptions } from "./client/heddle.ts";
+export { connect, openHeddle } from "./client/open.ts";
+export type { Run, RunOptions } from "./client/run.ts";
 export { type ErrorCode, HeddleError } from "./protocol/errors.ts";
 export type { ThreadItem, Turn } from "./protocol/items.ts";
-export type { SettingsRequest, ThreadSettings } from "./protocol/settings.ts";
 export type { ThreadHandle } from "./server/thread-handle.ts";
-export { ThreadManager, type ThreadManagerOptions } from "./server/thread-manager.ts";
-export type { ForkCut } from "./store/store.ts";
+export type { ThreadManagerOptions };
+
+/** The threads of a server in this process, without the protocol between. */
+export type ThreadManager = Threads;
+export const ThreadManager = {
+  async open(options?: ThreadManagerOptions): Promise<ThreadManager> {
+    return new (await import("./server/thread-manager.ts")).ThreadManager(options);
+  },
+};

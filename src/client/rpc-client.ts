@@ -2,6 +2,7 @@
 import { type ErrorCode, HeddleError, messageOf } from "../protocol/errors.ts";
 import type { RequestId } from "../protocol/wire.ts";
 import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
+import { ignore } from "../support/deferred.ts";
 
 export interface ServerMessage {
   id?: RequestId | null;
@@ -11,14 +12,18 @@ export interface ServerMessage {
   error?: { code: number; message: string; data?: { code?: ErrorCode } };
 }
 
+type Listener = (message: ServerMessage, characters: number) => void;
+
 export class RpcClient {
   /** Answers the server's own requests: approvals and calls of the client's tools. */
   onRequest: (method: string, params: Record<string, unknown>) => unknown = (method) => {
     throw new Error(`This client does not answer ${method}.`);
   };
+  /** Called once, when the connection ends for any reason. */
+  onClose: (reason: HeddleError) => void = ignore;
   readonly #write: (line: string) => void;
   readonly #pending = new Map<ServerMessage["id"], { resolve(result: never): void; reject(error: Error): void }>();
-  readonly #listeners = new Set<(message: ServerMessage) => void>();
+  readonly #listeners = new Set<Listener>();
   #nextId = 1;
   #closedBy: HeddleError | undefined;
 
@@ -40,7 +45,7 @@ export class RpcClient {
   }
 
   /** Calls `listener` with every later message, until the returned function is called. */
-  listen(listener: (message: ServerMessage) => void): () => void {
+  listen(listener: Listener): () => void {
     this.#listeners.add(listener);
     return () => void this.#listeners.delete(listener);
   }
@@ -54,14 +59,16 @@ export class RpcClient {
       if (error) waiter?.reject(new HeddleError(error.data?.code ?? "internal", error.message));
       else waiter?.resolve(result as never);
     } else if (id !== undefined) void this.#answer(id, method, params);
-    for (const listener of this.#listeners) listener(message);
+    for (const listener of this.#listeners) listener(message, line.length);
   }
 
   /** Fails what is unanswered, and all that is asked later. */
   close(reason: HeddleError): void {
-    this.#closedBy ??= reason;
+    if (this.#closedBy) return;
+    this.#closedBy = reason;
     for (const { reject } of this.#pending.values()) reject(reason);
     this.#pending.clear();
+    this.onClose(reason);
   }
 
   async #answer(id: RequestId | null, method: string, params: Record<string, unknown>): Promise<void> {

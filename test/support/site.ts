@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "nod
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import { ThreadManager, type ThreadManagerOptions } from "../../src/index.ts";
+import { ThreadManager, type ThreadManagerOptions } from "../../src/server/thread-manager.ts";
 import { pause, say, startModel, textsOf } from "../../src/testing/index.ts";
 import { connectTo, ProcessClient } from "./client.ts";
 
