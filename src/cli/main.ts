@@ -25,6 +25,74 @@ program
   .addOption(new Option("--ws-token-sha256 <hex>", "the token's SHA-256 digest").conflicts("wsTokenFile"))
   .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
 
+const exec = program
+  .command("exec")
+  .description("run one turn; progress goes to stderr, and the last message to stdout")
+  .argument("[prompt]", "by default, or with -, it is read from stdin")
+  .option("-m, --model <name>", "the model to use")
+  .option("--oss", "use the local provider ollama")
+  .addOption(
+    new Option("-s, --sandbox <mode>", "what commands may write").choices([
+      "read-only",
+      "workspace-write",
+      "danger-full-access",
+    ]),
+  )
+  .option("--dangerously-bypass-approvals-and-sandbox", "run every command unasked, with no sandbox")
+  .option("-C, --cd <folder>", "work in this folder")
+  .option("--add-dir <folder>", "add a folder to the workspace", repeated)
+  .option("-i, --image <file>", "attach an image to the prompt", repeated)
+  .option("--skip-git-repo-check", "allow a folder outside a git repository")
+  .option("--ephemeral", "store nothing")
+  .option("--thread-source <label>", "label a new thread")
+  .option("--output-schema <file>", "a JSON Schema that the last message must fit")
+  .option("-o, --output-last-message <file>", "also write the last message to this file")
+  .addOption(new Option("--color <when>", "colour the progress").choices(["always", "never", "auto"]))
+  .option("--json", "print events on stdout, one JSON object a line")
+  .addOption(new Option("--experimental-json").hideHelp())
+  .addOption(new Option("--cyber-access-program <program>").hideHelp())
+  .action(async (prompt: string | undefined, _, command: Command) =>
+    (await import("./exec/exec.ts")).runExec(prompt, command.optsWithGlobals()),
+  );
+
+exec
+  .command("resume")
+  .description("run one more turn of a stored thread")
+  .argument("[thread]", "its id or name")
+  .argument("[prompt]", "by default, or with -, it is read from stdin")
+  .option("--last", "take the newest thread of this folder")
+  .option("--all", "with --last, that of any folder")
+  .action(async (_thread, _prompt, _, command: Command) =>
+    (await import("./exec/exec.ts")).runResume(command.args, command.optsWithGlobals()),
+  );
+
+const inspector = (name: string): Command =>
+  program
+    .command(name)
+    .option("--remote <url>", "ask the server at ws://HOST:PORT or unix://PATH, in place of reading the home")
+    .option("--remote-auth-token-env <name>", "the variable that holds its token; by default the home's is used")
+    .option("--json", "print one JSON object a line");
+
+inspector("threads")
+  .description("list threads, the most recently updated first")
+  .option("-n, --limit <count>", "how many, or all", "25")
+  .option("--search <text>", "only those with this in their title")
+  .option("--archived", "the archived ones")
+  .option("--subagents", "subagents too")
+  .action(async (_, command: Command) => (await import("./threads.ts")).runThreads(command.optsWithGlobals()));
+
+inspector("tree")
+  .description("show a thread's subagents, and what each is waiting on")
+  .argument("<thread-id>")
+  .action(async (id: string, _, command: Command) =>
+    (await import("./tree.ts")).runTree(id, command.optsWithGlobals()),
+  );
+
+program
+  .command("doctor")
+  .description("check the config, key, sandbox and store")
+  .action(async (_, command: Command) => (await import("./doctor.ts")).runDoctor(command.optsWithGlobals()));
+
 program
   .command("demo")
   .description("watch threads and subagents outlive a killed server, on a scripted model that needs no key")
@@ -49,6 +117,13 @@ program
   .description("let a project's .codex/config.toml, as it is now, set anything")
   .argument("[folder]", "by default the working folder")
   .action(async (folder?: string) => (await import("./trust.ts")).runTrust(folder));
+
+// A reader that has had enough, such as `head`, is no failure.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => {
+  if (error.code === "EPIPE") return;
+  process.stderr.write(`heddle: cannot write to stdout: ${error.message}\n`);
+  process.exitCode = 1;
+});
 
 void program
   .parseAsync()

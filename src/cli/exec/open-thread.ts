@@ -1,0 +1,65 @@
+import type { RpcClient } from "../../client/rpc-client.ts";
+import { foldersFromRoot } from "../../config/repository.ts";
+import { invalidRequest, noRolloutFound } from "../../protocol/errors.ts";
+import { type Thread, ThreadId } from "../../protocol/thread.ts";
+import { TrackedReads } from "../../support/tracked-reads.ts";
+import { recentThreads } from "../threads.ts";
+import { type ExecFlags, resumeOverridesOf, settingsOf } from "./flags.ts";
+import type { OpenedThread } from "./report.ts";
+
+/** A thread's id or name; or the newest thread, of this folder unless `all`. */
+export type ResumeTarget = { name: string } | { all: boolean };
+
+function requireRepository(cwd: string, flags: ExecFlags): void {
+  if (flags.skipGitRepoCheck || flags.dangerouslyBypassApprovalsAndSandbox) return;
+  if (foldersFromRoot(new TrackedReads(), cwd, [".git"])) return;
+  throw invalidRequest(
+    `${cwd} is not in a git repository, so changes could not be undone. To work there, add --skip-git-repo-check.`,
+  );
+}
+
+async function findThread(rpc: RpcClient, target: ResumeTarget, cwd: string): Promise<Thread> {
+  if ("all" in target) {
+    for await (const thread of recentThreads(rpc, { cwd: target.all ? null : cwd, limit: 1 })) return thread;
+    throw invalidRequest(`There is no thread to resume${target.all ? "" : ` in ${cwd}. For any folder's, add --all`}.`);
+  }
+  const { name } = target;
+  if (ThreadId.safeParse(name).success) {
+    const { thread } = await rpc.request("thread/read", { threadId: name }).catch((error) => {
+      throw error.code === "thread_not_found" ? noRolloutFound(name) : error;
+    });
+    return thread;
+  }
+  for await (const thread of recentThreads(rpc, { searchTerm: name })) if (thread.name === name) return thread;
+  throw invalidRequest(`No thread has the id or name "${name}". \`heddle threads\` lists them.`);
+}
+
+/** `cwd` is the server's own folder. A start leaves it unsaid, since naming it would mark the project as trusted. */
+export function startThread(rpc: RpcClient, flags: ExecFlags, cwd: string): Promise<OpenedThread> {
+  requireRepository(cwd, flags);
+  const { ephemeral, threadSource } = flags;
+  return rpc.request("thread/start", { ...settingsOf(flags, cwd), ephemeral, threadSource });
+}
+
+/** The thread keeps its folder and every other setting that the flags leave alone. */
+export async function resumeThread(
+  rpc: RpcClient,
+  flags: ExecFlags,
+  here: string,
+  target: ResumeTarget,
+): Promise<OpenedThread> {
+  const thread = await findThread(rpc, target, here);
+  const cwd = flags.cd ? here : thread.cwd;
+  requireRepository(cwd, flags);
+  const params = {
+    ...settingsOf(flags, cwd),
+    threadId: thread.id,
+    cwd: flags.cd && cwd,
+    config: resumeOverridesOf(flags),
+    excludeTurns: true,
+  };
+  // Only a fork can go on from a stored thread and leave no trace.
+  return flags.ephemeral
+    ? rpc.request("thread/fork", { ...params, ephemeral: true })
+    : rpc.request("thread/resume", params);
+}
