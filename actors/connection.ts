@@ -1,4 +1,5 @@
 // One client's connection. It parses each message, runs the method, and is the only place that replies.
+
 import { type Actor, createActor } from "xstate";
 import * as z from "zod";
 import { connectionMachine, type Greeting } from "../machines/connection.ts";
@@ -6,6 +7,7 @@ import { describeIssues, HeddleError, invalidRequest, shuttingDown } from "../sr
 import { tamed } from "../src/protocol/json-limits.ts";
 import { errorLine, notificationLine, type RequestId, resultLine } from "../src/protocol/wire.ts";
 import { logError } from "../src/support/log.ts";
+import type { Span } from "../src/tracing/span.ts";
 import type { Client } from "./manager/clients.ts";
 import type { Manager } from "./manager/manager.ts";
 
@@ -19,6 +21,7 @@ export interface Transport {
 
 export interface Call {
   readonly connection: Connection;
+  readonly span: Span | undefined;
   /** Runs after a successful reply, and before the thread's next request. */
   afterReply(work: () => void): void;
   /** Runs after the reply, successful or not. */
@@ -49,6 +52,7 @@ const Message = z.object({
   id: z.union([z.string(), z.number()]),
   method: z.unknown().optional(),
   params: z.unknown().optional(),
+  trace: z.object({ traceparent: z.string().nullish(), tracestate: z.string().nullish() }).nullish().catch(null),
   result: z.unknown().optional(),
   error: z
     .object({ message: z.string().catch("") })
@@ -110,8 +114,8 @@ export class Connection implements Client {
   receive(line: string): void {
     const message = parsed(line);
     if (!message || this.#actor.getSnapshot().status !== "active") return;
-    const { id, method, params, result, error } = message;
-    if (method !== undefined) void this.#serve(id, method, params, line.length);
+    const { id, method, result, error } = message;
+    if (method !== undefined) void this.#serve(message, line.length);
     else this.#takeAnswer(id, result, error?.message);
   }
 
@@ -130,7 +134,13 @@ export class Connection implements Client {
     }
   }
 
-  async #serve(id: RequestId, name: unknown, given: unknown, characters: number): Promise<void> {
+  async #serve(
+    { id, method: name, params: given, trace }: z.output<typeof Message>,
+    characters: number,
+  ): Promise<void> {
+    const { manager, context } = this.#service;
+    let span: Span | undefined;
+    let failure: string | null = null;
     const reply = (line: (id: RequestId) => string): boolean => {
       if (!this.#unanswered.has(reply)) return false;
       this.#transport.write(line(id));
@@ -138,15 +148,18 @@ export class Connection implements Client {
     };
     const refuse = (error: unknown): void => {
       if (!(error instanceof HeddleError)) logError(`${name} failed`, error);
+      failure = HeddleError.from(error).code;
       reply(() => errorLine(id, HeddleError.from(error)));
     };
     this.#unanswered.add(reply);
     this.#charactersInFlight += characters;
     try {
-      const { manager, context } = this.#service;
       const [method, params] = this.#admit(name, given);
+      span = manager.tracing
+        ?.continuing(trace)
+        .child(String(name), { "rpc.system": "jsonrpc", "rpc.method": String(name) });
       const run = (): Promise<void> =>
-        this.#run(method, params, (result) => reply(() => resultLine(id, result)), refuse);
+        this.#run(method, params, span, (result) => reply(() => resultLine(id, result)), refuse);
       const threadId = method.queue
         ? method.queue(params, context)
         : (params as { threadId?: string } | null)?.threadId;
@@ -155,18 +168,21 @@ export class Connection implements Client {
       refuse(error);
     } finally {
       this.#charactersInFlight -= characters;
+      span?.end(failure);
     }
   }
 
   async #run(
     method: AnyMethod,
     params: unknown,
+    span: Span | undefined,
     reply: (result: unknown) => void,
     refuse: (error: unknown) => void,
   ): Promise<void> {
     const [afterwards, cleanups]: [(() => void)[], (() => void)[]] = [[], []];
     const call: Call = {
       connection: this,
+      span,
       afterReply: (work) => afterwards.push(work),
       finally: (work) => cleanups.push(work),
     };

@@ -16,6 +16,8 @@ export interface HostPoolOptions {
 
 /** A host costs memory and its own warming up, so the pool grows only once each has this many sessions. */
 const SESSIONS_BEFORE_GROWING = 128;
+/** The shared hosts divide the budgets for memory and sockets among them; a role's host gets this much on top. */
+const DEDICATED_SHARE = 1 / 16;
 
 export class HostPool implements SessionPool {
   readonly #options: HostPoolOptions;
@@ -36,7 +38,9 @@ export class HostPool implements SessionPool {
   }
 
   async started(): Promise<void> {
-    await Promise.all(this.#shared.map(({ actor }) => waitFor(actor, (snapshot) => snapshot.matches({ Up: "Serving" }))));
+    await Promise.all(
+      this.#shared.map(({ actor }) => waitFor(actor, (snapshot) => snapshot.matches({ Up: "Serving" }))),
+    );
   }
 
   async close(): Promise<void> {
@@ -47,7 +51,7 @@ export class HostPool implements SessionPool {
   /** Past the cap, a role shares the common hosts. */
   #hostOfRole(role: string): SupervisedHost | undefined {
     if (!this.#dedicated.has(role) && this.#dedicated.size < this.#options.config.workers.maxDedicated) {
-      this.#dedicated.set(role, this.#startHost(`role ${role}`));
+      this.#dedicated.set(role, this.#startHost(`role ${role}`, DEDICATED_SHARE));
     }
     return this.#dedicated.get(role);
   }
@@ -61,9 +65,8 @@ export class HostPool implements SessionPool {
     return added;
   }
 
-  #startHost(name = `shared ${this.#shared.length + 1}`): SupervisedHost {
+  #startHost(name = `shared ${this.#shared.length + 1}`, share = 1 / this.#options.config.workers.max): SupervisedHost {
     const { home, config, openStorePort } = this.#options;
-    const share = 1 / config.workers.max;
     const memory = {
       historyBytes: config.memory.historyBytes * share,
       ephemeralBytes: config.memory.ephemeralBytes * share,

@@ -3,6 +3,7 @@ import type { SessionPeer } from "../actors/session/contract.ts";
 import { Session } from "../actors/session/session.ts";
 import { SessionHost } from "../actors/session/session-host.ts";
 import { setSocketShare } from "../src/model/sockets.ts";
+import { streamModel } from "../src/model/stream-model.ts";
 import { HeddleError } from "../src/protocol/errors.ts";
 import { Addressed, forwarderTo } from "../src/support/remote.ts";
 import type { HostApi, HostTask, MainApi } from "./host-protocol.ts";
@@ -33,7 +34,7 @@ export function serveSessions({ port, home, memory, socketShare }: HostTask, Kin
     return (await storeLink).call("run", operation, args);
   });
 
-  const host = new SessionHost({ home, store, memory });
+  const host = new SessionHost({ home, store, streamModel, memory });
   const api: HostApi = {
     ...forwarderTo(
       host.sessions,

@@ -1,7 +1,9 @@
 // Carries committed mail to live sessions. Mail for an agent that is not loaded waits in the store.
+
 import { messageOf } from "../../src/protocol/errors.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
 import type { Letter } from "../../src/store/store.ts";
+import type { Span } from "../../src/tracing/span.ts";
 import type { LiveThread } from "../manager/live-thread.ts";
 import { resumeThread } from "../manager/loading.ts";
 import type { Manager } from "../manager/manager.ts";
@@ -24,8 +26,9 @@ export class Post {
     const recipient = tree?.nodes.get(letter.to);
     if (recipient?.edge === "Closed") return;
     if (recipient && letter.mail.wakes) tree?.setStatus(recipient, "running");
+    const cause = sender.session?.spans?.turn;
     manager.inBackground(letter.to, async () => {
-      const session = await this.#hand(letter).catch((error: unknown) => {
+      const session = await this.#hand(letter, cause).catch((error: unknown) => {
         if (recipient) tree?.setStatus(recipient, { errored: messageOf(error) });
         throw error;
       });
@@ -48,9 +51,10 @@ export class Post {
     );
   }
 
-  async #hand({ to, mail }: Letter): Promise<SessionLink | null> {
+  async #hand({ to, mail }: Letter, cause?: Span): Promise<SessionLink | null> {
     const session = mail.wakes ? await ensureLoaded(this.#manager, to) : (this.#manager.get(to)?.session ?? null);
     await session?.registered;
+    if (session && mail.wakes) session.thread.cause = cause;
     session?.commands.cast("receive", mail);
     return session;
   }

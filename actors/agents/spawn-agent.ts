@@ -1,4 +1,5 @@
 // Spawning a subagent: what it inherits, what it may change, and its way through the one creation path.
+
 import { isDeepStrictEqual } from "node:util";
 import { composeMail } from "../../src/conversation/mail.ts";
 import type { SpawnOptions } from "../../src/protocol/agents.ts";
@@ -7,6 +8,7 @@ import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
 import type { AgentTerms, Worktree } from "../../src/protocol/thread.ts";
 import { ignore } from "../../src/support/deferred.ts";
+import type { Span } from "../../src/tracing/span.ts";
 import type { LiveThread } from "../manager/live-thread.ts";
 import { forkedHistory } from "../manager/loading.ts";
 import type { Manager } from "../manager/manager.ts";
@@ -16,7 +18,9 @@ import type { AgentNode, AgentTree } from "./agent-tree.ts";
 /** A client may also say what a model may not: the child's own instructions, tools and provider. */
 export type ClientSpawnOptions = SpawnOptions &
   Pick<AgentTerms, "mailAnswers"> &
-  Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider">;
+  Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider"> & {
+    span?: Span;
+  };
 
 function roleOf({ limits }: AgentTree, name: string | null | undefined): AgentRole | null {
   if (!name) return null;
@@ -117,6 +121,7 @@ async function createAgent(
     parent,
     history: await historyFrom(manager, parent, options),
     reservedId: node.id,
+    span: options.span,
     source: { subAgent: { thread_spawn: origin } },
     agent: {
       tokenBudget: node.tokenBudget,
@@ -128,6 +133,7 @@ async function createAgent(
     // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.
     inbox: [composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message)],
   });
+  thread.cause = options.span;
   thread.session?.commands.call("continueTurn").catch(ignore);
 }
 

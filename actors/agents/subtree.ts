@@ -94,9 +94,11 @@ export async function continueSubtree(manager: Manager, tree: AgentTree, top: Ag
     (await manager.store.tree(tree.rootId)).flatMap((agent) => (agent.cutShort ? [agent.thread.id] : [])),
   );
   const nodes = subtreeOf(top).filter(({ id, edge }) => cutShort.has(id) && edge !== "Closed");
-  const started = await forEach(manager, top, nodes, async ({ id }) =>
-    (await ensureLoaded(manager, id)).commands.call("continueTurn"),
-  );
+  const started = await forEach(manager, top, nodes, async ({ id }) => {
+    const { thread, commands } = await ensureLoaded(manager, id);
+    thread.cause = manager.get(top.id)?.cause;
+    return commands.call("continueTurn");
+  });
   return nodes.flatMap(({ id }, index) => (started[index] ? [id] : []));
 }
 

@@ -1,10 +1,12 @@
 // The creation transaction. An id does not mean a thread, a stored record does not mean a session, and a session
 // does not mean a published thread. Every thread takes this one path from the first to the last.
+
 import { isDeepStrictEqual } from "node:util";
 import { readGitInfo } from "../../src/config/git-info.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { FIRST_EPOCH } from "../../src/store/store.ts";
+import { traced } from "../../src/tracing/span.ts";
 import { INITIAL_SUBMISSION_ID, type News, type SessionSpec } from "../session/contract.ts";
 import { LiveThread } from "./live-thread.ts";
 import type { Manager } from "./manager.ts";
@@ -18,14 +20,17 @@ export async function createThread(manager: Manager, request: SpawnRequest): Pro
   const record = normalise(request, manager.defaults);
   const thread = request.revives ?? newLiveThread(record, request);
   const mark = manager.mcp.markStart();
+  const phase = <Result>(name: string, work: () => Promise<Result>): Promise<Result> =>
+    traced(request.span, name, { "gen_ai.conversation.id": record.id }, work);
   let link: SessionLink | undefined;
   try {
     if (!request.revives) thread.data = await manager.extensions.initialData(thread, request.data);
-    const spec = specOf(thread, record, request);
-    link = new SessionLink(manager, thread, spec);
-    checkHandshake(await link.firstNews(), record.id);
-    await manager.publish(link);
-    const head = await commit(manager, record, request);
+    const spec = { ...specOf(thread, record, request), traced: manager.tracing !== undefined };
+    const created = new SessionLink(manager, thread, spec);
+    link = created;
+    await phase("spawn.create", async () => checkHandshake(await created.firstNews(), record.id));
+    await phase("spawn.publish", () => manager.publish(created));
+    const head = await phase("spawn.commit", () => commit(manager, record, request));
     Object.assign(thread, { record, tokens: spec.tokens, lastTurnId: spec.lastTurnId });
     link.register(head);
   } catch (error) {
@@ -60,7 +65,7 @@ function specOf(
   thread: LiveThread,
   record: ThreadRecord,
   { history, config, inbox, revives }: SpawnRequest,
-): SessionSpec {
+): Omit<SessionSpec, "traced"> {
   const { settings: _, usage, ...identity } = record;
   const claim = history.type === "resumed" ? history.claim : null;
   const lastTurn = claim?.lastTurn;

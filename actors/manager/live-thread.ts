@@ -1,5 +1,6 @@
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadRecord, ThreadStatus } from "../../src/protocol/thread.ts";
+import type { Span } from "../../src/tracing/span.ts";
 import type { Client } from "./clients.ts";
 import type { SessionLink } from "./session-link.ts";
 
@@ -36,6 +37,8 @@ export class LiveThread {
   lastTurnId: string | null = null;
   /** What its own model calls have cost. */
   tokens = 0;
+  /** What its next turn is traced under. */
+  cause: Span | undefined;
   /** What the embedder and its extensions keep with the thread. */
   data: Readonly<Record<string, unknown>> = {};
 

@@ -1,4 +1,5 @@
 // The manager actor: it owns the registry of loaded threads, and is the only one to write it.
+
 import { LRUCache } from "lru-cache";
 import { v7 as uuid } from "uuid";
 import { type Actor, createActor, waitFor } from "xstate";
@@ -9,6 +10,7 @@ import { alreadyRunning, HeddleError, shuttingDown, threadNotFound } from "../..
 import type { ThreadStatus } from "../../src/protocol/thread.ts";
 import type { Store } from "../../src/store/store.ts";
 import { logError } from "../../src/support/log.ts";
+import type { Tracing } from "../../src/tracing/span.ts";
 import { Agents } from "../agents/agents.ts";
 import type { SessionPool } from "../session/contract.ts";
 import { observed, Timeline } from "../session/timeline.ts";
@@ -30,6 +32,7 @@ export interface ManagerParts extends Partial<Defaults> {
   pool: SessionPool;
   configs: Pick<ConfigLoader, "resolve" | "mcpServers">;
   extensions?: readonly Extension<LiveThread>[];
+  tracing?: Tracing;
 }
 
 export interface UnloadOptions {
@@ -49,6 +52,7 @@ export class Manager {
   readonly configs: ManagerParts["configs"];
   readonly defaults: Defaults;
   readonly extensions: Extensions;
+  readonly tracing: Tracing | undefined;
   readonly actor: Actor<typeof managerMachine>;
   readonly #registry = new Map<string, LiveThread>();
   readonly threads: ReadonlyMap<string, LiveThread> = this.#registry;
@@ -71,6 +75,7 @@ export class Manager {
     this.pool = parts.pool;
     this.configs = parts.configs;
     this.defaults = { newId, now, source, serviceNames };
+    this.tracing = parts.tracing;
     this.extensions = new Extensions(parts.extensions ?? []);
     const machine = observed(managerMachine, ({ value }, event) => this.timeline.note(value, event), "events");
     this.actor = createActor(machine, {
@@ -211,6 +216,10 @@ export class Manager {
   async #release(): Promise<void> {
     for (const threadId of [...this.#registry.keys()]) this.actor.send({ type: "thread.gone", threadId });
     await Promise.allSettled([this.pool.close(), this.mcp.close()]);
-    await Promise.allSettled([this.store.close(), this.#launcher?.then((launcher) => launcher.close())]);
+    await Promise.allSettled([
+      this.store.close(),
+      this.tracing?.close(),
+      this.#launcher?.then((launcher) => launcher.close()),
+    ]);
   }
 }

@@ -1,4 +1,5 @@
 // The main thread's end of one session: what it hears from the session, and what the session may ask of it.
+
 import type { McpToolInfo } from "../../src/mcp/offer.ts";
 import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
@@ -6,11 +7,12 @@ import type { McpServerConfig } from "../../src/protocol/runtime.ts";
 import type { Lease } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
 import type { Remote } from "../../src/support/remote.ts";
-import type { AgentHandle, News, SessionCommands, SessionPeer, SessionSpec } from "../session/contract.ts";
+import type { AgentHandle, News, SessionCommands, SessionPeer, SessionSpec, SpanEvent } from "../session/contract.ts";
 import type { LiveThread } from "./live-thread.ts";
 import type { Manager } from "./manager.ts";
 import { Relay } from "./relay.ts";
 import { review } from "./reviewer.ts";
+import { SessionSpans } from "./session-spans.ts";
 import { superviseEnd } from "./supervision.ts";
 
 let nextId = 0;
@@ -25,6 +27,7 @@ export class SessionLink implements SessionPeer {
   readonly id = String(nextId++);
   /** Set when the session has ended: null if it did so in good order. */
   failure: HeddleError | null | undefined;
+  readonly spans: SessionSpans | undefined;
   readonly #registered = deferred();
   readonly #stopped = deferred();
   #first: Deferred<News> | null = deferred();
@@ -38,6 +41,7 @@ export class SessionLink implements SessionPeer {
     this.thread = thread;
     this.lease = spec.lease;
     this.#watched = spec.watched;
+    this.spans = manager.tracing && new SessionSpans();
     this.relay = new Relay(this);
     this.commands = manager.pool.open(spec, this, thread.options.placement.dedicatedTo);
   }
@@ -98,12 +102,18 @@ export class SessionLink implements SessionPeer {
     this.manager.ended.add(this, creation === true ? failure : (creation ?? failure), creation === true, news.trace);
     this.failure = failure;
     this.relay.end(failure);
+    this.spans?.abandon(failure?.message ?? "The session ended.");
     this.manager.mcp.release(this.id).then(this.#stopped.resolve, this.#stopped.resolve);
     this.registered.then(() => superviseEnd(this), ignore);
   }
 
-  spawnAgent(options: SpawnOptions): Promise<AgentHandle> {
-    return this.manager.agents.spawn(this.thread, options);
+  trace(event: SpanEvent): void {
+    const cause = this.thread.cause ?? this.manager.tracing?.continuing();
+    if (cause) this.spans?.note(event, cause);
+  }
+
+  spawnAgent(options: SpawnOptions, spanId: number | null): Promise<AgentHandle> {
+    return this.manager.agents.spawn(this.thread, { ...options, span: this.spans?.get(spanId) });
   }
 
   addressAgent(target: string, forTask: boolean): Promise<AgentHandle> {

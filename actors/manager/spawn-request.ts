@@ -1,9 +1,11 @@
 // Start, resume, fork and subagent spawn each build one of these. Normalising it is the first step of creation.
+
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { LogEntry, Pending } from "../../src/protocol/log.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { AgentTerms, HistoryMode, SessionSource, ThreadRecord } from "../../src/protocol/thread.ts";
 import type { Claim, NewThread } from "../../src/store/store.ts";
+import type { Span } from "../../src/tracing/span.ts";
 import type { LiveThread, Placement } from "./live-thread.ts";
 
 export type InitialHistory =
@@ -26,6 +28,8 @@ export interface ThreadOptions {
   projectId?: string | null;
   rawEvents?: boolean | null;
   data?: Record<string, unknown>;
+  /** What its creation is traced under. */
+  span?: Span;
 }
 
 export interface SpawnRequest extends ThreadOptions {

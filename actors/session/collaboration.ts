@@ -56,7 +56,7 @@ async function post(
 
 const TOOLS: { [Tool in Name]: (call: ToolCall, input: Input<Tool>) => Promise<object | null> } = {
   async spawn_agent(call, options) {
-    const agent = await call.turn.session.peer.call("spawnAgent", options);
+    const agent = await call.turn.session.peer.call("spawnAgent", options, call.span?.id ?? null);
     showActivity(call, "started", agent);
     return { task_name: agent.path };
   },

@@ -1,4 +1,5 @@
 // All that a session and the main thread know of each other. Everything here crosses between threads as plain data.
+
 import type { Actor } from "xstate";
 import type { hostMachine } from "../../machines/host.ts";
 import type { TurnPlan } from "../../machines/session-setup.ts";
@@ -13,6 +14,7 @@ import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.t
 import type { ThreadIdentity, ThreadStatus } from "../../src/protocol/thread.ts";
 import type { Lease, Letter } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
+import type { Attributes } from "../../src/tracing/span.ts";
 
 /** The id that a session's first event must carry. */
 export const INITIAL_SUBMISSION_ID = "";
@@ -37,6 +39,7 @@ export interface SessionSpec {
   /** It must reserve tokens before it calls the model. */
   budgeted: boolean;
   rawEvents: boolean;
+  traced: boolean;
   /** It works for Heddle itself, and gets no tools. */
   internal: boolean;
 }
@@ -69,6 +72,12 @@ export type News =
   | { type: "mark"; mark: Mark }
   | { type: "unused"; why: "idle" | "memory" }
   | { type: "stopped"; failure: { code: ErrorCode; message: string } | null; trace?: Trace };
+
+/** The start or the end of a span. */
+export type SpanEvent = { id: number; attributes: Attributes; atMs: number } & (
+  | { parentId: number | null; name: string }
+  | { failure: string | null }
+);
 
 export interface SessionReport {
   state: string;
@@ -117,7 +126,7 @@ export interface AgentHandle {
 
 /** What a session may ask about other agents. It fails cleanly once the manager is gone. */
 export interface AgentControl {
-  spawnAgent(options: SpawnOptions): Promise<AgentHandle>;
+  spawnAgent(options: SpawnOptions, spanId: number | null): Promise<AgentHandle>;
   /** Finds the recipient of a message; for a task, also loads it. */
   addressAgent(target: string, forTask: boolean): Promise<AgentHandle>;
   /** These two report the status that the agent had before. */
@@ -134,6 +143,7 @@ export interface SessionPeer extends AgentControl {
   /** Resolves on the main thread when the session has ended, however it did. */
   readonly stopped: Promise<void>;
   hear(news: News[]): void;
+  trace(event: SpanEvent): void;
   review(action: string, recentUserText: string): Promise<{ approved: boolean; reason: string }>;
   attachMcp(servers: McpServerConfig[]): Promise<McpToolInfo[]>;
   callMcp(server: string, tool: string, args: unknown, callId: string): Promise<McpToolResult & { isError: boolean }>;

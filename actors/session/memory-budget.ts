@@ -1,4 +1,4 @@
-/** Holders of memory, oldest first. Past the limit, the oldest are asked to give theirs up. */
+/** Holders of memory, oldest first. Past the limit, the oldest are asked to give theirs up; the newest never is. */
 export class MemoryBudget<Holder> {
   readonly #limitBytes: number;
   readonly #evict: (holder: Holder) => void;
@@ -15,7 +15,7 @@ export class MemoryBudget<Holder> {
     if (bytes === 0) return;
     this.#held.set(holder, bytes);
     this.#totalBytes += bytes;
-    while (this.#totalBytes > this.#limitBytes && this.#held.size > 0) {
+    while (this.#totalBytes > this.#limitBytes && this.#held.size > 1) {
       const oldest = this.#held.keys().next().value as Holder;
       this.#forget(oldest);
       this.#evict(oldest);

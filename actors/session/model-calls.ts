@@ -2,9 +2,8 @@
 import { v7 as uuid } from "uuid";
 import { BASE_INSTRUCTIONS } from "../../src/conversation/base-instructions.ts";
 import { COMPACTION_PROMPT, compactedHistory, newerHalf } from "../../src/conversation/compaction.ts";
-import { streamModel } from "../../src/model/stream-model.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "../../src/model/types.ts";
-import { HeddleError } from "../../src/protocol/errors.ts";
+import { HeddleError, messageOf } from "../../src/protocol/errors.ts";
 import type { Item } from "../../src/protocol/items.ts";
 import {
   BYTES_PER_TOKEN,
@@ -74,11 +73,19 @@ async function callModel(
     maxOutputTokens: null,
     caller: { threadId, sessionId, originator, parentThreadId: spawnOriginOf(source)?.parent_thread_id ?? null },
   };
+  const span = turn.span?.child("model", {
+    "gen_ai.request.model": model,
+    "gen_ai.provider.name": config.runtime.provider.id,
+  });
   try {
     if (spec.budgeted) request.maxOutputTokens = await reserveOutput(turn, request);
     turn.signal.throwIfAborted();
     turn.detail = `model ${model}`;
-    const reply = await streamModel(config.runtime.provider, request, listener, turn.signal);
+    const reply = await turn.session.host.streamModel(config.runtime.provider, request, listener, turn.signal);
+    span?.end(null, {
+      "gen_ai.usage.input_tokens": reply.usage?.inputTokens,
+      "gen_ai.usage.output_tokens": reply.usage?.outputTokens,
+    });
     turn.signal.throwIfAborted();
     // A provider that reports nothing must not make a budget endless.
     count(spec.budgeted && !reply.usage ? { ...reply, usage: estimate(request) } : reply);
@@ -92,6 +99,9 @@ async function callModel(
       "limit_reached",
       `The reply was cut off at the ${request.maxOutputTokens} output tokens that token_budget allowed.`,
     );
+  } catch (error) {
+    span?.end(messageOf(error));
+    throw error;
   } finally {
     // The end of an aborted turn has settled already, and the next turn may have reserved since.
     if (!turn.signal.aborted) journal.tell({ type: "spent", tokens: conversation.tokens });

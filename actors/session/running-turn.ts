@@ -1,4 +1,5 @@
 // The effects of one turn. The chart decides which runs when; none of them decides what comes next.
+
 import { setMaxListeners } from "node:events";
 import { v7 as uuid } from "uuid";
 import type { CallActivity, Step, TurnEffects, TurnEnding, TurnPlan } from "../../machines/session-setup.ts";
@@ -12,6 +13,7 @@ import { type CallItem, type JsonSchema, textMessage } from "../../src/protocol/
 import type { TurnContext } from "../../src/tools/types.ts";
 import { FinalChecks } from "./final-checks.ts";
 import { compactHistory, sampleReply } from "./model-calls.ts";
+import { RemoteSpan } from "./remote-span.ts";
 import type { Session } from "./session.ts";
 import { ToolCall } from "./tool-call.ts";
 import { admitInput } from "./turn-hooks.ts";
@@ -33,6 +35,7 @@ export class RunningTurn implements TurnEffects {
   answer: Item<"agentMessage"> | null = null;
   /** What the turn waits on when it is not waiting on its calls. */
   detail: string | null = null;
+  span: RemoteSpan | undefined;
   readonly #goal: TurnPlan["goal"];
   readonly #startedAtMs = Date.now();
   readonly #controller = new AbortController();
@@ -73,6 +76,14 @@ export class RunningTurn implements TurnEffects {
     const { session, id: turnId, outputSchema } = this;
     const { journal, transcript, conversation } = session;
     session.lastTurnId = turnId;
+    if (session.spec.traced) {
+      const attributes = {
+        "gen_ai.conversation.id": session.spec.thread.id,
+        "gen_ai.agent.name": session.agentPath,
+        "heddle.turn.id": turnId,
+      };
+      this.span = new RemoteSpan(session.peer).child("turn", attributes);
+    }
     journal.record({ kind: "turnStarted", turnId, atMs: this.#startedAtMs, ...(outputSchema && { outputSchema }) });
     journal.tell({ type: "status", status: { type: "active", activeFlags: [] }, turnId });
     // A subagent says where it stands, since its news can overtake the news of its spawn.
@@ -165,6 +176,7 @@ export class RunningTurn implements TurnEffects {
     const status = ending.status === "cutShort" ? "interrupted" : ending.status;
     const error = ending.status === "failed" ? ending.error : null;
     const end = { status, error, atMs: Date.now() };
+    this.span?.end(error?.message ?? null, { "heddle.turn.status": status });
     journal.record({
       kind: "turnEnded",
       turnId: this.id,

@@ -1,4 +1,5 @@
 // What the sessions of one worker share, and the budgets that they share it under.
+import type { StreamModel } from "../../src/model/types.ts";
 import type { Launcher } from "../../src/process/launcher.ts";
 import type { ServerConfig } from "../../src/protocol/runtime.ts";
 import type { Store } from "../../src/store/store.ts";
@@ -12,12 +13,19 @@ const THREAD_BYTES = 12 * 1024;
 export class SessionHost {
   readonly home: string;
   readonly store: Store;
+  readonly streamModel: StreamModel;
   readonly sessions = new Map<number, Commands>();
   readonly #stored: MemoryBudget<Session>;
   readonly #ephemeral: MemoryBudget<Session>;
   #launcher: Promise<Launcher> | undefined;
 
-  constructor({ home, store, memory }: { home: string; store: Store; memory: ServerConfig["memory"] }) {
+  constructor({
+    home,
+    store,
+    streamModel,
+    memory,
+  }: Pick<SessionHost, "home" | "store" | "streamModel"> & { memory: ServerConfig["memory"] }) {
+    this.streamModel = streamModel;
     this.home = home;
     this.store = store;
     this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.send({ type: "hibernate" }));

@@ -1,10 +1,12 @@
 // One call of a tool, from the model's request to the output that goes back.
+
 import type { CallActivity } from "../../machines/session-setup.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
 import type { ThreadItem } from "../../src/protocol/items.ts";
 import { type CallItem, outputFor, type ToolOutput, textOf } from "../../src/protocol/model-items.ts";
 import type { CallContext } from "../../src/tools/types.ts";
 import { approve } from "./approvals.ts";
+import type { RemoteSpan } from "./remote-span.ts";
 import type { RunningTurn } from "./running-turn.ts";
 import { hasHooks, runHooksOf } from "./turn-hooks.ts";
 
@@ -12,6 +14,7 @@ export class ToolCall {
   readonly turn: RunningTurn;
   readonly item: CallItem;
   readonly context: CallContext;
+  readonly span: RemoteSpan | undefined;
   detail: string;
   readonly #report: (activity: CallActivity) => void;
   /** Its items that have started; null once one has completed. */
@@ -23,6 +26,7 @@ export class ToolCall {
     this.item = item;
     this.detail = `tool ${item.name}`;
     this.#report = report;
+    this.span = turn.span?.child("tool", { "gen_ai.tool.name": item.name, "gen_ai.tool.call.id": item.call_id });
     this.context = {
       ...turn.lend(),
       startItem: (started) => {
@@ -43,7 +47,12 @@ export class ToolCall {
     turn.calls.add(this);
     // The call is on record before it has any effect, so that a crash cannot hide that it may have run.
     await turn.session.journal.saved();
-    const output = await this.#runBetweenHooks().catch(messageOf);
+    const output = await this.#runBetweenHooks().catch((error: unknown) => {
+      // The message may quote a command or a file, which a trace must not carry.
+      this.span?.end("The call failed.");
+      return messageOf(error);
+    });
+    this.span?.end(null);
     turn.calls.delete(this);
     if (turn.signal.aborted) return;
     turn.session.conversation.addItems(turn.id, [outputFor(item, output)]);

@@ -12,6 +12,9 @@ const DELTA_METHODS = {
   reasoning: "item/reasoning/textDelta",
 } as const;
 
+/** Far beyond any real message. It keeps a model that never stops from filling memory. */
+const MAX_PARTIAL_LENGTH = 4 * 1024 * 1024;
+
 interface OpenItem {
   turnId: string;
   /** Grows with its deltas, so that a client that joins late misses nothing. */
@@ -65,7 +68,7 @@ export class Transcript {
     const { item, deltaPrefix } = open;
     let fields = delta.type === "summaryPart" ? "" : `,"delta":${JSON.stringify(delta.text)}`;
     if (delta.type === "text") {
-      if (item.type === "agentMessage") item.text += delta.text;
+      if (item.type === "agentMessage" && item.text.length < MAX_PARTIAL_LENGTH) item.text += delta.text;
     } else {
       const [index, parts] =
         delta.type === "reasoning" ? (["contentIndex", "content"] as const) : (["summaryIndex", "summary"] as const);

@@ -1,6 +1,8 @@
 // The interface that every wire format implements.
+
 import type { ErrorInfo } from "../protocol/items.ts";
 import type { JsonSchema, ModelItem, TokenCounts, ToolSpec } from "../protocol/model-items.ts";
+import type { Provider } from "../protocol/runtime.ts";
 import type { ReasoningSummary } from "../protocol/settings.ts";
 
 export interface ModelRequest {
@@ -40,6 +42,13 @@ export interface ModelReply {
   /** The reply stopped at the limit on output tokens. */
   truncated: boolean;
 }
+
+export type StreamModel = (
+  provider: Provider,
+  request: ModelRequest,
+  listener: ModelListener,
+  signal: AbortSignal,
+) => Promise<ModelReply>;
 
 export interface ModelFailure {
   info: ErrorInfo;

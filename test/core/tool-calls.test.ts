@@ -122,7 +122,7 @@ describe("no command outlives", () => {
 
   test("its thread's unloading, though it outlives hibernation", async () => {
     const { client, threadId, sleepers, gone } = await withCommand((site) => site.launch());
-    await client.turn(threadId, "x".repeat(1_048_000));
+    await client.turn(await client.start(), "x".repeat(1_048_000));
     expect([(await client.call("heddle/tree/read", { threadId })).agents[0].state, sleepers()]).toEqual([
       "Registered.Hibernated",
       2,

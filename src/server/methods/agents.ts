@@ -44,7 +44,9 @@ export const agentMethods = {
     params: Target,
     async handle({ threadId }, context) {
       const { manager } = context;
-      attach(context, (await ensureLoaded(manager, threadId)).thread);
+      const { thread } = await ensureLoaded(manager, threadId);
+      thread.cause = context.span;
+      attach(context, thread);
       return { continued: await onSubtree(manager, threadId, continueSubtree) };
     },
   }),
@@ -66,10 +68,10 @@ export const agentMethods = {
       dynamicTools: z.array(DynamicTool).nullish(),
       mailAnswers: z.boolean().optional(),
     }),
-    async handle({ threadId: parentId, ...options }, { manager }) {
+    async handle({ threadId: parentId, ...options }, { manager, span }) {
       checkDynamicTools(options.dynamicTools ?? []);
       const { thread, commands } = await manager.sessionOf(manager.require(parentId));
-      const { threadId, path } = await manager.agents.spawn(thread, options);
+      const { threadId, path } = await manager.agents.spawn(thread, { ...options, span });
       commands.cast("noteActivity", "started", { threadId, path });
       return { threadId, path, task_name: path, branch: manager.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },

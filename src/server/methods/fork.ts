@@ -45,7 +45,12 @@ export const forkMethods = {
       const { configure, warn } = configuring(params, context);
       return withSource(params, context, async (sourceId) => {
         const sourceTurns = ephemeral && !excludeTurns ? await turnsOfEphemeralFork(context, sourceId, cut) : [];
-        const thread = await forkThread(manager, sourceId, configure, { cut, ephemeral, threadSource });
+        const thread = await forkThread(manager, sourceId, configure, {
+          cut,
+          ephemeral,
+          threadSource,
+          span: context.span,
+        });
         attach(context, thread);
         const turns = ephemeral || excludeTurns ? sourceTurns : await allTurns(context, thread.record);
         context.afterReply(() => {

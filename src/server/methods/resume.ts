@@ -68,11 +68,12 @@ async function resumeStored(threadId: string, params: Resume, context: Context):
     await manager.unload(loaded, { onlyIfIdle: true });
   }
   const cold = !manager.get(threadId);
-  const thread = await resumeThread(manager, threadId, configure, { rawEvents: params.experimentalRawEvents }).catch(
-    (error: unknown) => {
-      throw manager.explained(threadId, HeddleError.from(error));
-    },
-  );
+  const thread = await resumeThread(manager, threadId, configure, {
+    rawEvents: params.experimentalRawEvents,
+    span: context.span,
+  }).catch((error: unknown) => {
+    throw manager.explained(threadId, HeddleError.from(error));
+  });
   const reply = await join(thread, params, context);
   afterReply(() => {
     if (!cold) return;

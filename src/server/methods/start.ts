@@ -49,6 +49,7 @@ export const startMethods = {
         projectId,
         clientName: connection.greeting?.name,
         rawEvents: params.experimentalRawEvents,
+        span: context.span,
       });
       attach(context, thread);
       const view = viewOf(manager, thread.record);

@@ -56,9 +56,10 @@ export const turnMethods = {
   "turn/start": method({
     params: TurnStart,
     experimental: ["collaborationMode", "environments", "permissions", "runtimeWorkspaceRoots"],
-    async handle(params, { manager, configs }) {
+    async handle(params, { manager, configs, span }) {
       const message = messageOf(params);
       const { thread, commands } = await sessionTakingInput(manager, params.threadId);
+      thread.cause = span;
       const mode = params.collaborationMode?.settings;
       const config = await configs.adjust(
         thread.config,
@@ -98,8 +99,10 @@ export const turnMethods = {
 
   "thread/compact/start": method({
     params: z.object({ threadId: ThreadId }),
-    async handle({ threadId }, { manager }) {
-      await (await sessionTakingInput(manager, threadId)).commands.call("compact");
+    async handle({ threadId }, { manager, span }) {
+      const { thread, commands } = await sessionTakingInput(manager, threadId);
+      thread.cause = span;
+      await commands.call("compact");
       return {};
     },
   }),
