@@ -3,14 +3,16 @@ import { rmSync } from "node:fs";
 import { build } from "esbuild";
 import { buildPrograms } from "./build-programs.mjs";
 import { bundling } from "./bundling.mjs";
+import { writeLicences } from "./licences.mjs";
 
 rmSync("dist", { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   ...bundling,
+  metafile: true,
   outdir: "dist",
   entryPoints: {
     index: "src/index.ts",
     testing: "src/testing/index.ts",
   },
 });
-await buildPrograms();
+writeLicences([...Object.keys(metafile.inputs), ...(await buildPrograms())]);

@@ -14,7 +14,7 @@ interface HookMetadata extends Omit<HookConfig, "event" | "timeoutMs"> {
   environmentId: null;
 }
 
-interface HooksEntry {
+export interface HooksEntry {
   hooks: HookMetadata[];
   warnings: string[];
 }

@@ -3,7 +3,7 @@ import { readableProject } from "../runtime-config.ts";
 import { type ConfiguredSkills, skillsOf } from "../skills.ts";
 import { type ByFolder, forEachFolder } from "./folders.ts";
 
-interface SkillsEntry {
+export interface SkillsEntry {
   skills: (ConfiguredSkills["skills"][number] & { pluginId: null })[];
 }
 
