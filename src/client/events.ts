@@ -1,6 +1,6 @@
 // What the server sends unasked, as types: its notifications, and its requests for approval.
 import type { Verdict } from "../hooks/verdict.ts";
-import type { ThreadItem, Turn, TurnError } from "../protocol/items.ts";
+import type { Item, ThreadItem, Turn, TurnError } from "../protocol/items.ts";
 import type { ModelItem, TokenCounts, TokenUsage } from "../protocol/model-items.ts";
 import type { settingsView } from "../protocol/settings-view.ts";
 import type { Thread, ThreadStatus } from "../protocol/thread.ts";
@@ -42,7 +42,11 @@ interface Notifications {
   "rawResponse/completed": OfTurn & { responseId: string; usage: TokenCounts | null };
   "rawResponseItem/completed": OfTurn & { item: ModelItem };
   "serverRequest/resolved": OfThread & { requestId: RequestId };
-  "mcpServer/startupStatus/updated": OfThread & { name: string; status: string; error: string | null };
+  "mcpServer/startupStatus/updated": OfThread & {
+    name: string;
+    status: "starting" | "ready" | "failed";
+    error: string | null;
+  };
   "thread/started": { thread: Thread };
   "thread/status/changed": OfThread & { status: ThreadStatus };
   "thread/tokenUsage/updated": OfTurn & { tokenUsage: TokenUsage };
@@ -66,7 +70,8 @@ interface Notifications {
 }
 
 interface Approvals {
-  "item/commandExecution/requestApproval": OfItem & { command: string; cwd: string; reason: string | null };
+  "item/commandExecution/requestApproval": OfItem &
+    Pick<Item<"commandExecution">, "command" | "commandActions" | "cwd"> & { reason: string | null };
   "item/fileChange/requestApproval": OfItem & { reason: string | null };
   "mcpServer/elicitation/request": OfItem & { serverName: string; message: string };
 }
