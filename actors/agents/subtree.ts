@@ -5,6 +5,7 @@ import { NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
 import { ignore } from "../../src/support/deferred.ts";
 import { logError } from "../../src/support/log.ts";
 import type { Manager, UnloadOptions } from "../manager/manager.ts";
+import { retire } from "../manager/supervision.ts";
 import type { SessionReport } from "../session/contract.ts";
 import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
 import { ensureLoaded } from "./post.ts";
@@ -25,8 +26,11 @@ const forEach = <Result>(
 
 /** Resolves once the news of the interrupt has been heard, and with it all that the turn had sent. */
 export async function interruptAgent(manager: Manager, { id }: AgentNode): Promise<void> {
-  await manager.get(id)?.session?.commands.call("interrupt", null).catch(ignore);
+  const session = manager.get(id)?.session;
+  await session?.commands.call("interrupt", null).catch(ignore);
   await nextTurnOfLoop();
+  // The turn of a session that was lost is ended in its thread's queue, which the caller holds.
+  if (session?.failure) await retire(session);
 }
 
 /** An agent may spawn or wake another just as it is stopped, so this goes round until it finds nothing new. */
