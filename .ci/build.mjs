@@ -1,6 +1,7 @@
 // Bundles every entry point into dist/. Workers cannot load TypeScript on Node 20, and a bundle starts faster.
 import { rmSync } from "node:fs";
 import { build } from "esbuild";
+import { buildPage } from "./build-page.mjs";
 import { buildPrograms } from "./build-programs.mjs";
 import { bundling } from "./bundling.mjs";
 import { writeLicences } from "./licences.mjs";
@@ -15,4 +16,4 @@ const { metafile } = await build({
     testing: "src/testing/index.ts",
   },
 });
-writeLicences([...Object.keys(metafile.inputs), ...(await buildPrograms())]);
+writeLicences([...Object.keys(metafile.inputs), ...(await buildPrograms()), ...(await buildPage())]);

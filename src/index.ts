@@ -7,6 +7,8 @@ export type { ApprovalRequest, HeddleEvent } from "./client/events.ts";
 export type { Heddle, StartOptions } from "./client/heddle.ts";
 export { connect, openHeddle } from "./client/open.ts";
 export type { Run, RunOptions } from "./client/run.ts";
+export type { Dashboard, DashboardOptions } from "./dashboard/dashboard.ts";
+export { inspectWithStately } from "./dashboard/stately.ts";
 export { type ErrorCode, HeddleError } from "./protocol/errors.ts";
 export type { ThreadItem, Turn } from "./protocol/items.ts";
 export type { ThreadHandle } from "./server/thread-handle.ts";

@@ -1,19 +1,28 @@
 import { openServer } from "../server/open-server.ts";
 import { serveStdio } from "../server/stdio.ts";
 import { ignore } from "../support/deferred.ts";
+import type { PortFlag } from "./dashboard.ts";
 import type { AuthFlags } from "./serve-sockets.ts";
 import { untilSignalled } from "./signals.ts";
 
 export interface AppServerOptions extends AuthFlags {
   listen: string;
+  dashboard?: PortFlag;
   config?: string[];
   profile?: string;
 }
 
-export async function appServer({ listen, config: overrides, profile, ...auth }: AppServerOptions): Promise<void> {
+export async function appServer({
+  listen,
+  dashboard,
+  config: overrides,
+  profile,
+  ...auth
+}: AppServerOptions): Promise<void> {
   const server = await openServer({ overrides, profile });
   const signalled = untilSignalled();
   server.pool.started().then(async () => (await import("./tune-v8.ts")).tuneV8(), ignore);
+  if (dashboard) await (await import("./dashboard.ts")).addDashboard(server, dashboard, process.stderr);
   if (listen !== "stdio://") return (await import("./serve-sockets.ts")).serveSockets(server, listen, auth, signalled);
   await serveStdio(server, Promise.race([signalled, server.ready().then(() => signalled)]));
 }

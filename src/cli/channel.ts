@@ -23,10 +23,14 @@ export async function ownChannel(options: ServerOptions): Promise<Channel> {
   return { rpc, close: () => server.close().finally(close) };
 }
 
-async function remoteChannel(url: string, tokenVariable: string | undefined): Promise<Channel> {
+export function remoteToken(tokenVariable: string | undefined): string | undefined {
   const token = tokenVariable && process.env[tokenVariable]?.trim();
   if (tokenVariable && !token) throw invalidRequest(`${tokenVariable} is not set. Set it to the server's token.`);
-  return (await import("../client/socket-channel.ts")).connectSocket(url, { token });
+  return token;
+}
+
+async function remoteChannel(url: string, tokenVariable: string | undefined): Promise<Channel> {
+  return (await import("../client/socket-channel.ts")).connectSocket(url, { token: remoteToken(tokenVariable) });
 }
 
 export async function greet(rpc: RpcClient, name: string, optOutNotificationMethods: string[] = []): Promise<void> {

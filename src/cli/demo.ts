@@ -1,12 +1,16 @@
 // `heddle demo`: two jobs on a real server process, which is killed in the middle of each.
 import { constants } from "node:os";
 import * as z from "zod";
+import { type Dashboard, serveDashboard } from "../dashboard/dashboard.ts";
+import { remoteServer } from "../dashboard/remote-server.ts";
 import { invalidParams } from "../protocol/errors.ts";
 import { checkSandbox } from "../sandbox/sandbox.ts";
+import { announcement } from "./dashboard.ts";
 import { holdConversations } from "./demo/conversations.ts";
 import { fanOut } from "./demo/fan-out.ts";
 import { print } from "./demo/report.ts";
 import { ServerProcess } from "./demo/server-process.ts";
+import { startShowcase } from "./demo/showcase.ts";
 import { openStage, type Stage } from "./demo/stage.ts";
 import { untilSignalled } from "./signals.ts";
 
@@ -15,7 +19,6 @@ const MAX_CONVERSATIONS = 100_000;
 const Conversations = z.coerce.number().int().min(1).max(MAX_CONVERSATIONS);
 
 async function play(stage: Stage, server: ServerProcess, conversations: number): Promise<void> {
-  print("Heddle's demo. The model is scripted and runs offline; the server, store and sandbox are the real ones.");
   await server.start();
   await holdConversations(stage, server, conversations);
   const problem = await checkSandbox();
@@ -24,12 +27,26 @@ async function play(stage: Stage, server: ServerProcess, conversations: number):
   print("\nEvery check passed.");
 }
 
-export async function runDemo(options: { conversations: string }): Promise<void> {
+async function stayOpen(stage: Stage, server: ServerProcess, { url }: Dashboard): Promise<never> {
+  const leadId = await startShowcase(stage, server);
+  print("\nA tree of agents is now reviewing some code, and one of them will ask for your approval. To watch:");
+  print(`\n  ${url}#/agents/${leadId}\n\nCtrl-C stops the demo and removes its files.`);
+  return server.lost;
+}
+
+export async function runDemo(options: { conversations: string; dashboard?: boolean }): Promise<void> {
   const conversations = Conversations.safeParse(options.conversations).data;
   if (!conversations) throw invalidParams(`--conversations takes a whole number from 1 to ${MAX_CONVERSATIONS}.`);
+  const isWatched = options.dashboard ?? Boolean(process.stdout.isTTY && !process.env.CI);
   const signalled = untilSignalled();
   await using stage = await openStage();
-  await using server = new ServerProcess(stage);
+  await using server = new ServerProcess(stage, isWatched);
+  // The page is served from here, so that it keeps its URL while servers come and go.
+  await using dashboard = isWatched ? await serveDashboard(remoteServer(() => server.socket)) : null;
+
+  print("Heddle's demo. The model is scripted and runs offline; the server, store and sandbox are the real ones.");
+  if (dashboard) process.stdout.write(announcement(dashboard));
   const signal = await Promise.race([play(stage, server, conversations), signalled]);
   if (signal) process.exitCode = SIGNAL_EXIT_BASE + constants.signals[signal];
+  else if (dashboard) await Promise.race([stayOpen(stage, server, dashboard), signalled]);
 }

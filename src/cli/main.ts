@@ -1,5 +1,5 @@
 // The `heddle` command. Each subcommand's code is loaded only when it runs.
-import { Command, Option } from "commander";
+import { Argument, Command, Option } from "commander";
 import { messageOf } from "../protocol/errors.ts";
 import { HEDDLE_VERSION } from "../protocol/version.ts";
 
@@ -23,6 +23,7 @@ program
   .addOption(new Option("--ws-auth <mode>", "require your own token of socket clients").choices(["capability-token"]))
   .option("--ws-token-file <path>", "the file that holds the token")
   .addOption(new Option("--ws-token-sha256 <hex>", "the token's SHA-256 digest").conflicts("wsTokenFile"))
+  .option("--dashboard [port]", "also serve the dashboard on loopback, and print its URL on stderr")
   .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
 
 const exec = program
@@ -66,12 +67,13 @@ exec
     (await import("./exec/exec.ts")).runResume(command.args, command.optsWithGlobals()),
   );
 
-const inspector = (name: string): Command =>
+const client = (name: string): Command =>
   program
     .command(name)
     .option("--remote <url>", "ask the server at ws://HOST:PORT or unix://PATH, in place of reading the home")
-    .option("--remote-auth-token-env <name>", "the variable that holds its token; by default the home's is used")
-    .option("--json", "print one JSON object a line");
+    .option("--remote-auth-token-env <name>", "the variable that holds its token; by default the home's is used");
+
+const inspector = (name: string): Command => client(name).option("--json", "print one JSON object a line");
 
 inspector("threads")
   .description("list threads, the most recently updated first")
@@ -88,6 +90,18 @@ inspector("tree")
     (await import("./tree.ts")).runTree(id, command.optsWithGlobals()),
   );
 
+client("dashboard")
+  .description("serve a page that shows every agent's state machine, live")
+  .option("--port <port>", "the loopback port; 0 is any that is free", "0")
+  .action(async (_, command: Command) => (await import("./dashboard.ts")).runDashboard(command.optsWithGlobals()));
+
+program
+  .command("chart")
+  .description("print one of Heddle's state machines")
+  .addArgument(new Argument("[machine]").choices(["session", "manager", "host", "connection"]).default("session"))
+  .addOption(new Option("--format <format>").choices(["mermaid", "json"]).default("mermaid"))
+  .action(async (machine, options) => (await import("./chart.ts")).runChart(machine, options));
+
 program
   .command("doctor")
   .description("check the config, key, sandbox and store")
@@ -97,6 +111,8 @@ program
   .command("demo")
   .description("watch threads and subagents outlive a killed server, on a scripted model that needs no key")
   .option("--conversations <count>", "how many conversations to hold", "1000")
+  .option("--dashboard", "serve the dashboard until stopped; the default on a terminal")
+  .option("--no-dashboard", "end when the checks have run")
   .action(async (options) => (await import("./demo.ts")).runDemo(options));
 
 program

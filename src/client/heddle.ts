@@ -1,4 +1,5 @@
 // The library's handle on a server. It is an ordinary protocol client, wherever that server runs.
+import type { Dashboard, DashboardOptions } from "../dashboard/dashboard.ts";
 import { ROOT_PATH } from "../protocol/agents.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import type { Turn } from "../protocol/items.ts";
@@ -6,6 +7,7 @@ import type { ApprovalPolicy } from "../protocol/settings.ts";
 import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
 import { answer } from "./answers.ts";
 import { Conversation } from "./conversation.ts";
+import type { Dashboards } from "./dashboards.ts";
 import type { Agent } from "./definitions.ts";
 import type { HeddleEvent } from "./events.ts";
 import { Router } from "./router.ts";
@@ -40,9 +42,11 @@ const settingsOf = (
 export class Heddle implements AsyncDisposable {
   readonly #channel: Channel;
   readonly #router: Router;
+  readonly #dashboards: Dashboards;
 
   /** The channel has been initialised. */
-  constructor(channel: Channel) {
+  constructor(channel: Channel, dashboards: Dashboards) {
+    this.#dashboards = dashboards;
     this.#channel = channel;
     this.#router = new Router(channel.rpc);
     channel.rpc.onRequest = (method, params) => answer(this.#router, method, params);
@@ -99,9 +103,14 @@ export class Heddle implements AsyncDisposable {
     });
   }
 
+  /** Serves the dashboard on loopback, until it or this handle is closed. */
+  dashboard(options?: DashboardOptions): Promise<Dashboard> {
+    return this.#dashboards.open(options);
+  }
+
   /** Fails every open run. A server in this process shuts down; any other carries on. */
-  close(): Promise<void> {
-    return this.#channel.close();
+  async close(): Promise<void> {
+    await Promise.all([this.#channel.close(), this.#dashboards.close()]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {

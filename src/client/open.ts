@@ -1,6 +1,7 @@
 // The ways to a server. Each loads only the code that it needs.
 import { HEDDLE_VERSION } from "../protocol/version.ts";
 import type { ServerOptions } from "../server/server.ts";
+import { Dashboards } from "./dashboards.ts";
 import { Heddle } from "./heddle.ts";
 import { connectLocally } from "./local-channel.ts";
 import type { Channel } from "./rpc-client.ts";
@@ -8,7 +9,7 @@ import type { SocketOptions } from "./socket-channel.ts";
 
 export type OpenOptions = Pick<ServerOptions, "home" | "cwd" | "config" | "profile">;
 
-async function greet(channel: Channel, ready?: Promise<void>): Promise<Heddle> {
+async function greet(channel: Channel, dashboards: Dashboards, ready?: Promise<void>): Promise<Heddle> {
   const clientInfo = { name: "heddle-library", version: HEDDLE_VERSION };
   try {
     await Promise.all([
@@ -19,7 +20,7 @@ async function greet(channel: Channel, ready?: Promise<void>): Promise<Heddle> {
     await channel.close();
     throw error;
   }
-  return new Heddle(channel);
+  return new Heddle(channel, dashboards);
 }
 
 /** Starts a server in this process. It keeps the process alive until it is closed. */
@@ -27,11 +28,16 @@ export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
   const { openServer } = await import("../server/open-server.ts");
   const server = await openServer(options);
   const { rpc, close: hangUp } = connectLocally(server);
-  return greet({ rpc, close: () => hangUp().then(() => server.close()) }, server.ready());
+  return greet(
+    { rpc, close: () => hangUp().then(() => server.close()) },
+    new Dashboards(async () => server),
+    server.ready(),
+  );
 }
 
 /** Connects to `heddle app-server --listen`, at `ws://HOST:PORT`, `wss://HOST:PORT` or `unix://PATH`. */
 export async function connect(url: string, options: SocketOptions = {}): Promise<Heddle> {
   const { connectSocket } = await import("./socket-channel.ts");
-  return greet(await connectSocket(url, options));
+  const relay = async () => (await import("../dashboard/remote-server.ts")).remoteServer(() => ({ url, ...options }));
+  return greet(await connectSocket(url, options), new Dashboards(relay));
 }

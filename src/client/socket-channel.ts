@@ -20,7 +20,7 @@ const HANDSHAKE_TIMEOUT_MS = 10_000;
 const NORMAL_CLOSURE = 1000;
 const MESSAGE_TOO_BIG = 1009;
 
-function dial(url: string, { token, home: givenHome }: SocketOptions): WebSocket {
+export function dial(url: string, { token, home: givenHome }: SocketOptions): WebSocket {
   const home = resolveHome(givenHome);
   const address = parseAddress(url, home);
   const mayUseHomeToken = "host" in address && isLoopback(address.host) && existsSync(homeTokenFile(home));

@@ -4,6 +4,13 @@ import type { AgentReport } from "./agents.ts";
 /** The state of an agent that has no session. */
 export const NOT_LOADED_STATE = "NotLoaded";
 
+/** The requests that put a session in `AwaitingApproval`. A client that only watches opts out of them. */
+export const APPROVAL_METHODS = [
+  "item/commandExecution/requestApproval",
+  "item/fileChange/requestApproval",
+  "mcpServer/elicitation/request",
+];
+
 export interface Transition {
   /** The state that it led to, such as `Registered.Running.Sampling`. */
   state: string;

@@ -37,7 +37,6 @@ test("Ctrl-C ends the demo and its server, and removes its files", async () => {
   const demo = await startDemo("100000");
   await expect.poll(demo.output, { timeout: 30_000 }).toContain("conversations outlive");
   demo.child.kill("SIGINT");
-  // The server shares the demo's stderr, so the streams close only when both have gone.
   expect(await demo.ended).toMatchObject({ code: 130, left: [] });
 });
 

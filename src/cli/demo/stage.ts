@@ -31,6 +31,8 @@ export async function openStage(): Promise<Stage> {
   await Promise.all([mkdir(home, { mode: 0o700 }), mkdir(workspace)]);
   const config = {
     ...model.config,
+    sandbox_mode: "workspace-write",
+    approval_policy: "on-request",
     sandbox_workspace_write: { exclude_slash_tmp: true, exclude_tmpdir_env_var: true },
     heddle: { agents: { max_running: MAX_RUNNING_AGENTS } },
   };

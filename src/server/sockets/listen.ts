@@ -6,11 +6,10 @@ import { WebSocketServer } from "ws";
 import { invalidRequest, messageOf } from "../../protocol/errors.ts";
 import { ignore } from "../../support/deferred.ts";
 import { logError } from "../../support/log.ts";
-import type { Server } from "../server.ts";
 import { MAX_MESSAGE_BYTES } from "../stdio.ts";
 import { type Address, isLoopback, parseAddress, urlOf } from "./address.ts";
 import { checkOrigin, checkToken, type Refusal } from "./guard.ts";
-import { type SocketClient, type SocketLimits, serveWebSocket } from "./serve-web-socket.ts";
+import { type Served, type SocketClient, type SocketLimits, serveWebSocket } from "./serve-web-socket.ts";
 import { digestOf, homeToken } from "./tokens.ts";
 import { listenPrivately } from "./unix-socket.ts";
 
@@ -74,7 +73,7 @@ function refuseUpgrade(socket: Socket, { status, reason }: Refusal): void {
 }
 
 /** Serves `server` at `ws://HOST:PORT` or `unix://PATH`. */
-export async function listen(server: Server, url: string, options: ListenOptions = {}): Promise<Listener> {
+export async function listen(server: Served, url: string, options: ListenOptions = {}): Promise<Listener> {
   if (/^wss:/i.test(url)) throw invalidRequest("Heddle does not serve TLS. Listen on ws://, behind a proxy that does.");
   const { onRequest, allowOwnOrigin = false, limits } = options;
   const address = parseAddress(url, server.manager.home);

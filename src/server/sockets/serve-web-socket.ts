@@ -1,12 +1,23 @@
 import type { Socket } from "node:net";
 import type { WebSocket } from "ws";
+import type { Transport } from "../../../actors/connection.ts";
 import { logError } from "../../support/log.ts";
-import type { Server } from "../server.ts";
 import { keepHeartbeat } from "./heartbeat.ts";
 import { OUTBOX_LIMITS, Outbox, type OutboxLimits } from "./outbox.ts";
 
 export interface SocketLimits extends Partial<OutboxLimits> {
   heartbeatMs?: number;
+}
+
+interface Receiver {
+  receive(line: string): void;
+}
+
+/** What a socket needs of a server. A relay to a server elsewhere has it too. */
+export interface Served<Connection extends Receiver = Receiver> {
+  readonly manager: { readonly home: string; readonly isServing: boolean };
+  connect(transport: Transport, hangUp: () => void): Connection;
+  disconnect(connection: Connection): void;
 }
 
 export interface SocketClient {
@@ -21,7 +32,7 @@ const GOODBYE_TIMEOUT_MS = 5000;
 
 /** Serves an accepted WebSocket as one connection, with one JSON message a frame. `socket` is the one beneath it. */
 export function serveWebSocket(
-  server: Server,
+  server: Served,
   webSocket: WebSocket,
   socket: Socket,
   { heartbeatMs, ...limits }: SocketLimits = {},
@@ -30,7 +41,7 @@ export function serveWebSocket(
     logError("Dropped a socket client", why);
     webSocket.terminate();
   });
-  const connection = server.connect(outbox);
+  const connection = server.connect(outbox, () => webSocket.terminate());
   keepHeartbeat(webSocket, socket, heartbeatMs);
   webSocket.on("message", (data) => connection.receive(data.toString()));
   // An oversized or malformed frame. The library closes the socket, with the code that says which.

@@ -1,0 +1,38 @@
+// What the dashboard shows once the checks have run: a review under way, and a murmur of other conversations.
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../../support/deferred.ts";
+import { REVIEW_REQUEST, SOURCE, showcaseScript, TEAMS } from "./showcase-script.ts";
+import type { DemoServer, Stage } from "./stage.ts";
+
+const MURMURING_THREADS = 20;
+const MURMUR_INTERVAL_MS = 250;
+/** Ten minutes' worth, so that a demo that is left open does not fill the disk. */
+const MURMURS = 2400;
+
+const input = (text: string) => [{ type: "text" as const, text }];
+
+async function murmur({ rpc }: DemoServer, threadIds: string[]): Promise<void> {
+  for (let turn = 0; turn < MURMURS; turn++) {
+    await sleep(Math.random() * 2 * MURMUR_INTERVAL_MS);
+    const threadId = threadIds[turn % threadIds.length] as string;
+    await rpc.request("turn/start", { threadId, input: input("What can you do?") });
+  }
+}
+
+/** Sets it all going, and returns the id of the review's lead. */
+export async function startShowcase({ model, workspace }: Stage, server: DemoServer): Promise<string> {
+  const { rpc } = server;
+  await mkdir(join(workspace, "src"));
+  for (const name of Object.values(TEAMS).flat()) await writeFile(join(workspace, "src", `${name}.js`), SOURCE);
+  model.script = showcaseScript;
+
+  const start = async (): Promise<string> => (await rpc.request("thread/start", {})).thread.id;
+  const others = await Promise.all(Array.from({ length: MURMURING_THREADS }, start));
+  const threadId = await start();
+  await rpc.request("turn/start", { threadId, input: input(REVIEW_REQUEST) });
+  // It ends with the server.
+  murmur(server, others).catch(ignore);
+  return threadId;
+}

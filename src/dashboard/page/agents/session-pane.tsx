@@ -1,0 +1,112 @@
+import type { ReactNode } from "react";
+import { type AgentRow, isAtWork, NOT_LOADED_STATE, type SessionTrace } from "../../../protocol/inspection.ts";
+import { Statechart } from "../chart/statechart.tsx";
+import { Timeline } from "../chart/timeline.tsx";
+import { duration, nameOf, OUTCOMES, shortId } from "../format.ts";
+import { StateName } from "../parts.tsx";
+import { continueTree, forkThread, interruptTree } from "../state/commands.ts";
+import { useFleet, useNowMs } from "../state/fleet.ts";
+import { useScrubber, useSessions } from "../state/traces.ts";
+import { linkTo, useView } from "../state/view.ts";
+
+interface Props {
+  threadId: string;
+  /** A thread whose start failed has none. */
+  row: AgentRow | undefined;
+}
+
+function Status({ row, session }: { row: AgentRow | undefined; session: SessionTrace | undefined }): ReactNode {
+  const nowMs = useNowMs();
+  if (session?.ending?.reason) {
+    return (
+      <p title={session.ending.reason}>
+        <span className="state-name" data-tone="fault">
+          {OUTCOMES[session.ending.outcome]}
+        </span>
+        {session.ending.reason}
+      </p>
+    );
+  }
+  if (!row) return <p>This server knows no such thread.</p>;
+  const { state, since, detail } = row;
+  return (
+    <p title={detail ?? undefined}>
+      <StateName state={state} />
+      {state !== NOT_LOADED_STATE && `for ${duration(nowMs - since)}`}
+      {isAtWork(state) && detail && `, waiting on ${detail}`}
+    </p>
+  );
+}
+
+const Actions = ({ row: { threadId, ephemeral } }: { row: AgentRow }): ReactNode => (
+  <>
+    <button type="button" title="Stop this agent and all below it" onClick={() => interruptTree(threadId)}>
+      Interrupt
+    </button>
+    <button
+      type="button"
+      title="Carry on the turns that a crash cut short"
+      disabled={ephemeral}
+      onClick={() => continueTree(threadId)}
+    >
+      Continue
+    </button>
+    <button
+      type="button"
+      title="Start a thread with this history"
+      disabled={ephemeral}
+      onClick={() => forkThread(threadId)}
+    >
+      Fork
+    </button>
+  </>
+);
+
+function SessionMachine({ session, children }: { session: SessionTrace | undefined; children: ReactNode }): ReactNode {
+  const chart = useFleet(({ charts }) => charts?.session);
+  const scrubber = useScrubber(session, Boolean(session?.ending));
+  return (
+    <>
+      {chart && <Statechart chart={chart} step={scrubber.steps[scrubber.index]} />}
+      <Timeline scrubber={scrubber}>{children}</Timeline>
+    </>
+  );
+}
+
+export function SessionPane({ threadId, row }: Props): ReactNode {
+  const sessionId = useView((state) => state.sessionId);
+  const sessions = useSessions(threadId) ?? [];
+  const session =
+    sessions.find(({ id }) => id === sessionId) ?? sessions.find(({ ending }) => !ending) ?? sessions.at(-1);
+  return (
+    <div className="machine">
+      <header className="subject">
+        <div>
+          <h2>
+            {row?.parentThreadId ? row.path : row ? nameOf(row) : "Thread"}
+            <a className="faint" href={linkTo(threadId)} title={threadId}>
+              {shortId(threadId)}
+            </a>
+          </h2>
+          <Status row={row} session={session} />
+        </div>
+        {row && <Actions row={row} />}
+      </header>
+      <SessionMachine key={sessionId} session={session}>
+        {sessions.length > 1 && (
+          <select
+            aria-label="Session"
+            value={session?.id}
+            onChange={({ target }) => location.assign(linkTo(threadId, target.value))}
+          >
+            {sessions.map(({ id, ending }, index) => (
+              <option key={id} value={id}>
+                {`Session ${index + 1}: ${ending ? OUTCOMES[ending.outcome] : "Current"}`}
+              </option>
+            ))}
+          </select>
+        )}
+      </SessionMachine>
+    </div>
+  );
+}

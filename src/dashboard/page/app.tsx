@@ -1,0 +1,91 @@
+import { type ReactNode, useEffect } from "react";
+import { AgentsView } from "./agents/agents-view.tsx";
+import { FleetView } from "./fleet/fleet-view.tsx";
+import { ManagerView } from "./manager-view.tsx";
+import { Empty } from "./parts.tsx";
+import { notify, useNotice } from "./state/commands.ts";
+import { useFleet } from "./state/fleet.ts";
+import { toggleTheme } from "./state/theme.ts";
+import { linkToView, useView, VIEWS } from "./state/view.ts";
+
+const PAGES = { fleet: FleetView, agents: AgentsView, manager: ManagerView };
+
+function onKey(event: KeyboardEvent): void {
+  const isTyping = (event.target as Element).matches("textarea, select, [type=search]");
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  const view = event.key === "/" ? "agents" : VIEWS[Number(event.key) - 1];
+  if (view) location.assign(linkToView(view, useView.getState().threadId));
+  if (event.key === "t") toggleTheme();
+  if (event.key !== "/") return;
+  event.preventDefault();
+  useView.setState({ view: "agents" });
+  requestAnimationFrame(() => document.querySelector<HTMLElement>("[type=search]")?.focus());
+}
+
+function TopBar(): ReactNode {
+  const { view: current, threadId } = useView();
+  const isConnected = useFleet(({ rpc }) => rpc !== null);
+  return (
+    <header className="top-bar">
+      <img src="icon.svg" alt="" />
+      <h1>Heddle</h1>
+      <nav>
+        {VIEWS.map((view, index) => (
+          <a
+            key={view}
+            href={linkToView(view, threadId)}
+            aria-current={view === current}
+            aria-keyshortcuts={`${index + 1}`}
+          >
+            {view}
+          </a>
+        ))}
+      </nav>
+      <span className="state-name" role="status" data-tone={isConnected ? "tool" : "fault"}>
+        {isConnected ? "Connected" : "Disconnected"}
+      </span>
+      <button
+        type="button"
+        className="theme"
+        onClick={toggleTheme}
+        aria-label="Switch theme"
+        title="Switch theme (t)"
+      />
+    </header>
+  );
+}
+
+function Notice(): ReactNode {
+  const { text } = useNotice();
+  if (!text) return null;
+  return (
+    <div className="notice" role="alert">
+      <p>{text}</p>
+      <button type="button" onClick={() => notify(null)}>
+        Dismiss
+      </button>
+    </div>
+  );
+}
+
+export function App(): ReactNode {
+  const Page = PAGES[useView(({ view }) => view)];
+  const problem = useFleet((state) => state.problem);
+  const hasData = useFleet(({ fleet }) => fleet !== null);
+  useEffect(() => {
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, []);
+  return (
+    <>
+      <TopBar />
+      {problem && (
+        <p className="banner" role="alert">
+          {problem} Trying again. If it was started anew with another URL, open that one.
+        </p>
+      )}
+      <main data-stale={problem !== null}>{hasData ? <Page /> : <Empty>Connecting…</Empty>}</main>
+      <Notice />
+    </>
+  );
+}

@@ -1,0 +1,101 @@
+// Following one thread as a subscriber: its transcript, and the approvals that it and its descendants ask for.
+import { useEffect, useState } from "react";
+import type { RpcClient } from "../../../client/rpc-client.ts";
+import type { AgentRow } from "../../../protocol/inspection.ts";
+import type { Turn } from "../../../protocol/items.ts";
+import type { Page } from "../../../protocol/paging.ts";
+import { keepChannel, sleep } from "./channel.ts";
+import { type Entry, Transcript } from "./transcript.ts";
+
+export type Decision = "accept" | "acceptForSession" | "decline";
+
+export interface Approval {
+  id: string;
+  threadId: string;
+  /** The command, or the question. A change to files has neither: it is among the entries. */
+  action: string | null;
+  reason: string | null;
+  answer(decision: Decision): void;
+}
+
+export interface Conversation {
+  entries: Entry[];
+  isPartial: boolean;
+  approvals: Approval[];
+  problem: string | null;
+}
+
+type Subject = Pick<AgentRow, "threadId" | "ephemeral"> & { isLoaded: boolean };
+
+const LATEST_TURNS = { limit: 25, sortDirection: "desc", itemsView: "full" } as const;
+/** An agent that the arrow keys only pass over is not subscribed to. */
+const SETTLE_MS = 60;
+
+/** Looking at a thread that is not loaded does not load it. */
+async function join(rpc: RpcClient, { threadId, ephemeral, isLoaded }: Subject): Promise<Page<Turn> | null> {
+  if (ephemeral) return isLoaded ? rpc.request("heddle/inspect/attach", { threadId }).then(() => null) : null;
+  if (!isLoaded) return rpc.request("thread/turns/list", { threadId, ...LATEST_TURNS });
+  const joined = await rpc.request("thread/resume", { threadId, excludeTurns: true, initialTurnsPage: LATEST_TURNS });
+  return joined.initialTurnsPage;
+}
+
+function approvalOf(rpc: RpcClient, id: string | number, method: string, params: object): Approval {
+  const { threadId = "", command, message, reason } = params as Partial<Record<string, string>>;
+  const isQuestion = method === "mcpServer/elicitation/request";
+  return {
+    id: String(id),
+    threadId,
+    action: command ?? message ?? null,
+    reason: reason ?? null,
+    answer: (decision) => rpc.send({ id, result: isQuestion ? { action: decision } : { decision } }),
+  };
+}
+
+async function follow(rpc: RpcClient, subject: Subject, show: (conversation: Conversation) => void): Promise<void> {
+  // The user answers, through `Approval.answer`.
+  rpc.onRequest = () => new Promise(() => {});
+  const page = await join(rpc, subject);
+  const transcript = new Transcript(page?.data.toReversed() ?? [], !page || page.nextCursor !== null);
+  const approvals = new Map<string, Approval>();
+  let isDue = false;
+  const showSoon = (): void => {
+    if (isDue) return;
+    isDue = true;
+    requestAnimationFrame(() => {
+      isDue = false;
+      const { entries, isPartial } = transcript;
+      show({ entries, isPartial, approvals: [...approvals.values()], problem: null });
+    });
+  };
+  rpc.listen(({ id, method, params }) => {
+    if (!method || !params) return;
+    if (id != null) approvals.set(String(id), approvalOf(rpc, id, method, params));
+    else if (method === "serverRequest/resolved") approvals.delete(String(params.requestId));
+    else if (params.threadId === subject.threadId) transcript.hear(method, params);
+    else return;
+    showSoon();
+  });
+  showSoon();
+}
+
+const NOTHING: Conversation = { entries: [], isPartial: false, approvals: [], problem: null };
+
+/** Null until the thread has been read. */
+export function useConversation({ threadId, ephemeral, state }: AgentRow): Conversation | null {
+  const [conversation, setConversation] = useState<Conversation | null>(null);
+  const isLoaded = state.startsWith("Registered");
+  useEffect(() => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    const show: typeof setConversation = (next) => signal.aborted || setConversation(next);
+    void sleep(SETTLE_MS).then(() =>
+      keepChannel(
+        (rpc, closed) => follow(rpc, { threadId, ephemeral, isLoaded }, show).then(() => closed),
+        ({ message }) => show((before) => ({ ...(before ?? NOTHING), approvals: [], problem: message })),
+        { signal, takesApprovals: true },
+      ),
+    );
+    return () => controller.abort();
+  }, [threadId, ephemeral, isLoaded]);
+  return conversation;
+}

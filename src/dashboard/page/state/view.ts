@@ -1,0 +1,46 @@
+// What the user has chosen to look at. The part worth a link is kept in the address.
+import { create } from "zustand";
+
+export const VIEWS = ["fleet", "agents", "manager"] as const;
+
+export interface Route {
+  view: (typeof VIEWS)[number];
+  threadId: string | null;
+  /** One session of the thread, where the latest is not the one meant. */
+  sessionId: string | null;
+}
+
+interface ViewState extends Route {
+  query: string;
+  collapsed: ReadonlySet<string>;
+}
+
+function currentRoute(): Route {
+  const [, name, threadId = null, sessionId = null] = location.hash.split("/");
+  return { view: VIEWS.find((view) => view === name) ?? "fleet", threadId, sessionId };
+}
+
+export const useView = create<ViewState>(() => ({ ...currentRoute(), query: "", collapsed: new Set() }));
+
+addEventListener("hashchange", () => {
+  const route = currentRoute();
+  // The selection outlasts a look at another view.
+  useView.setState(route.view === "agents" ? route : { view: route.view });
+});
+
+export const linkTo = (threadId: string | null, sessionId?: string): string =>
+  ["#/agents", threadId, sessionId].filter(Boolean).join("/");
+
+export const linkToView = (view: Route["view"], threadId: string | null): string =>
+  view === "agents" ? linkTo(threadId) : `#/${view}`;
+
+export const select = (threadId: string): void => location.assign(linkTo(threadId));
+
+export const search = (query: string): void => useView.setState({ query });
+
+export function setCollapsed(threadId: string, isCollapsed: boolean): void {
+  const collapsed = new Set(useView.getState().collapsed);
+  if (isCollapsed) collapsed.add(threadId);
+  else collapsed.delete(threadId);
+  useView.setState({ collapsed });
+}
