@@ -10,6 +10,7 @@ import { logError } from "../src/support/log.ts";
 import type { Span } from "../src/tracing/span.ts";
 import type { Client } from "./manager/clients.ts";
 import type { Manager } from "./manager/manager.ts";
+import type { ClientAnswer } from "./session/contract.ts";
 
 /** The way out to a client. */
 export interface Transport {
@@ -37,7 +38,28 @@ export interface Method<Params = unknown, Result = unknown, Context = never> {
   handle(params: Params, context: Context & Call): Result | Promise<Result>;
 }
 
+/** A request that has been admitted. */
+export interface Routed {
+  /** As the client sent it. */
+  message: { method: string; params: unknown; trace?: unknown };
+  /** As the method's schema reads them. */
+  params: unknown;
+  reply(line: (id: RequestId) => string): void;
+  serveHere(): Promise<void>;
+}
+
+/** Has a connection's requests served by other servers. It then takes the client's answers too. */
+export interface Router {
+  /** Settles once the request is answered. What it throws becomes the reply. */
+  route(request: Routed): Promise<void>;
+  answer(id: RequestId, answer: ClientAnswer): void;
+  close(): void;
+}
+
 export interface Service<Context> {
+  router?(connection: Connection): Router;
+  /** Its connections are passed broadcasts by somebody else, not by the manager. */
+  relaysBroadcasts?: boolean;
   manager: Manager;
   context: Context;
   methods: Readonly<Record<string, Method<unknown, unknown, Context>>>;
@@ -74,6 +96,7 @@ export class Connection implements Client {
   readonly #actor: Actor<typeof connectionMachine>;
   /** One function for each request that is still to be answered. */
   readonly #unanswered = new Set<(line: (id: RequestId) => string) => boolean>();
+  readonly #router: Router | undefined;
   #charactersInFlight = 0;
 
   constructor(service: Service<object>, transport: Transport) {
@@ -81,8 +104,9 @@ export class Connection implements Client {
     this.#service = service;
     this.#transport = transport;
     this.#actor = createActor(connectionMachine, {
-      input: { join: () => clients.join(this), leave: () => clients.leave(this) },
+      input: { join: () => clients.join(this, !service.relaysBroadcasts), leave: () => clients.leave(this) },
     }).start();
+    this.#router = service.router?.(this);
   }
 
   get greeting(): Greeting | null {
@@ -123,14 +147,16 @@ export class Connection implements Client {
   close(): void {
     for (const reply of this.#unanswered) reply((id) => errorLine(id, shuttingDown()));
     if (this.#actor.getSnapshot().status === "active") this.#actor.send({ type: "close" });
+    this.#router?.close();
   }
 
   #takeAnswer(id: RequestId, result: unknown, error: string | undefined): void {
-    const { clients } = this.#service.manager;
+    const pass = (answer: ClientAnswer): void =>
+      this.#router ? this.#router.answer(id, answer) : this.#service.manager.clients.answer(this, id, answer);
     try {
-      clients.answer(this, id, error === undefined ? { result: tamed(result) } : { error: error.toWellFormed() });
+      pass(error === undefined ? { result: tamed(result) } : { error: error.toWellFormed() });
     } catch (refusal) {
-      clients.answer(this, id, { error: HeddleError.from(refusal).message });
+      pass({ error: HeddleError.from(refusal).message });
     }
   }
 
@@ -163,7 +189,13 @@ export class Connection implements Client {
       const threadId = method.queue
         ? method.queue(params, context)
         : (params as { threadId?: string } | null)?.threadId;
-      await manager.track(() => (threadId ? manager.queue.run(threadId, run) : run()));
+      const serveHere = (): Promise<void> => manager.track(() => (threadId ? manager.queue.run(threadId, run) : run()));
+      await (this.#router?.route({
+        message: { method: String(name), params: given, trace },
+        params,
+        reply,
+        serveHere,
+      }) ?? serveHere());
     } catch (error) {
       refuse(error);
     } finally {

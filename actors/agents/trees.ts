@@ -22,6 +22,11 @@ export class Trees {
     return this.#trees.get(record.sessionId);
   }
 
+  /** The ids of a tree's loaded threads, parents first. */
+  loadedIn(rootId: string): string[] {
+    return [...(this.#trees.get(rootId)?.nodes.keys() ?? [rootId])].filter((id) => this.#manager.get(id));
+  }
+
   async use<Result>(
     member: Member,
     work: (tree: AgentTree, node: AgentNode) => Result | Promise<Result>,

@@ -27,6 +27,7 @@ const REQUEST = "";
 
 export class Clients {
   readonly #connected = new Set<Client>();
+  readonly #hearingBroadcasts = new Set<Client>();
   readonly #subscriptions = new Map<Client, Set<LiveThread>>();
   readonly #requests = new Map<RequestId, OpenRequest>();
   readonly #threads: ReadonlyMap<string, LiveThread>;
@@ -36,12 +37,14 @@ export class Clients {
     this.#threads = threads;
   }
 
-  join(client: Client): void {
+  join(client: Client, hearsBroadcasts = true): void {
     this.#connected.add(client);
+    if (hearsBroadcasts) this.#hearingBroadcasts.add(client);
   }
 
   leave(client: Client): void {
     this.#connected.delete(client);
+    this.#hearingBroadcasts.delete(client);
     for (const thread of this.#subscriptions.get(client) ?? []) this.unsubscribe(client, thread);
     for (const { asked } of this.#requests.values()) asked.delete(client);
   }
@@ -82,7 +85,7 @@ export class Clients {
 
   broadcast(method: string, params: object): void {
     const line = notificationLine(method, params);
-    for (const client of this.#connected) client.send(method, line);
+    for (const client of this.#hearingBroadcasts) client.send(method, line);
   }
 
   /** Asks everyone who watches the thread. With nobody watching, the request waits for somebody. */

@@ -4,7 +4,7 @@ import type { LiveThread } from "./live-thread.ts";
 
 export interface Extension<Thread> {
   /** Runs before the session is created, and adds to the thread's `data`. If it throws, the start fails. */
-  initialData?(threadId: string): Record<string, unknown> | Promise<Record<string, unknown>>;
+  initialData?(threadId: string, cwd: string): Record<string, unknown> | Promise<Record<string, unknown>>;
   /** Runs when a new thread, fork or subagent has been published and committed. If it throws, the thread stands. */
   onStart?(thread: Thread): void | Promise<void>;
   /** The same, when a stored thread has been loaded. */
@@ -20,7 +20,8 @@ export class Extensions {
 
   async initialData(thread: LiveThread, given: Record<string, unknown> | undefined): Promise<Record<string, unknown>> {
     const data = {};
-    for (const extension of this.#of(thread)) Object.assign(data, await extension.initialData?.(thread.id));
+    for (const extension of this.#of(thread))
+      Object.assign(data, await extension.initialData?.(thread.id, thread.config.settings.cwd));
     return Object.assign(data, given);
   }
 

@@ -52,6 +52,8 @@ export async function approve(call: ToolCall, request: ApprovalRequest): Promise
   if (request.keys.length > 0 && request.keys.every((key) => accepted.has(key))) return true;
   const ask = session.config.settings.approvalsReviewer === "user" ? askUser : askReviewer;
   const decision = await call.waitFor("approval", `approval of: ${request.action}`, () => ask(call, request));
+  // The wait may have been long, and the thread may have passed to another writer meanwhile.
+  if (!signal.aborted) await session.journal.confirmed();
   if (signal.aborted) return false;
   if (decision === "acceptForSession") for (const key of request.keys) accepted.add(key);
   if (decision === "cancel") call.interruptTurnAfterwards();

@@ -86,6 +86,12 @@ export class Journal {
     return (this.#gathering ?? this.#committing)?.saved.promise ?? Promise.resolve();
   }
 
+  /** As `saved`, and shows that the session still has the right to write, even if it has nothing to. */
+  confirmed(): Promise<void> {
+    this.#changes();
+    return this.saved();
+  }
+
   backpressure(): Promise<void> | undefined {
     if (this.#uncredited <= CREDIT_WINDOW) return undefined;
     this.#credited ??= deferred();

@@ -96,6 +96,7 @@ export class ToolCall {
     const fields = (await import("../../src/hooks/tool-hook-fields.ts")).toolHookFields(item);
     const before = await runHooksOf(turn, "PreToolUse", fields);
     if (before.blocked !== null) return `A PreToolUse hook blocked this call: ${before.blocked}`;
+    await turn.session.journal.confirmed();
     const output = await turn.session.toolbox.run(this);
     const after = await runHooksOf(turn, "PostToolUse", {
       ...fields,

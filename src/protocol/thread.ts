@@ -48,6 +48,10 @@ export function spawnOriginOf(source: SessionSource): SpawnOrigin | null {
   return typeof subAgent === "object" && subAgent && "thread_spawn" in subAgent ? subAgent.thread_spawn : null;
 }
 
+/** The id of the root of a thread's tree. */
+export const treeIdOf = ({ id, sessionId, source }: Pick<ThreadIdentity, "id" | "sessionId" | "source">): string =>
+  spawnOriginOf(source) ? sessionId : id;
+
 export function sourceKindOf(source: SessionSource): SourceKind {
   if (typeof source === "string") return source;
   if ("custom" in source) return "unknown";

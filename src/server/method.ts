@@ -6,6 +6,8 @@ import type { ConfigLoader } from "../config/config-loader.ts";
 export interface Services {
   manager: Manager;
   configs: ConfigLoader;
+  /** The id for the one thread that this connection is to start or fork. */
+  reservedId?: string;
 }
 
 export type Context = Services & Call;

@@ -1,11 +1,12 @@
 // Puts a server together: the store's worker, the session hosts, the manager and the method table.
-import { Connection, type Transport } from "../../actors/connection.ts";
+import { Connection, type Service, type Transport } from "../../actors/connection.ts";
 import { Manager, type ManagerParts } from "../../actors/manager/manager.ts";
 import { type BootedWorkers, bootWorkers, type WorkerFiles } from "../../workers/boot.ts";
 import { HostPool } from "../../workers/host-pool.ts";
 import { ConfigLoader } from "../config/config-loader.ts";
 import { resolveHome } from "../config/home.ts";
 import { holdProcessLock, type ProcessLock, removeDeadLocks } from "../store/sqlite/process-lock.ts";
+import type { Services } from "./method.ts";
 import { methods } from "./methods.ts";
 
 export interface ServerOptions extends Omit<ManagerParts, "home" | "store" | "pool" | "configs"> {
@@ -18,28 +19,43 @@ export interface ServerOptions extends Omit<ManagerParts, "home" | "store" | "po
   overrides?: string[];
   profile?: string;
   workerFiles?: WorkerFiles;
+  /** Shows the store's other users that this process is alive. By default that is a lock on a file in the home. */
+  holdLock?(home: string, owner: string): Pick<ProcessLock, "release">;
+}
+
+function lockHome(home: string, owner: string): ProcessLock {
+  const lock = holdProcessLock(home, owner);
+  removeDeadLocks(home);
+  return lock;
 }
 
 export class Server {
   readonly manager: Manager;
   readonly configs: ConfigLoader;
   readonly pool: HostPool;
-  readonly #lock: ProcessLock;
+  readonly #lock: Pick<ProcessLock, "release">;
   readonly #connections = new Set<Connection>();
 
   /** Returns at once: the workers boot while the first requests are read. */
   constructor(
-    { cwd = process.cwd(), config, overrides, profile, workerFiles, ...options }: ServerOptions = {},
+    {
+      cwd = process.cwd(),
+      config,
+      overrides,
+      profile,
+      workerFiles,
+      holdLock = lockHome,
+      ...options
+    }: ServerOptions = {},
     booted?: BootedWorkers,
   ) {
     const home = resolveHome(options.home);
     this.configs = new ConfigLoader({ home, cwd, config, overrides, profile });
     const { owner, stores, piscina } = booted ?? bootWorkers(home, workerFiles);
     // The main thread holds the lock, so that it outlives any worker.
-    this.#lock = holdProcessLock(home, owner);
+    this.#lock = holdLock(home, owner);
     this.pool = new HostPool({ home, piscina, config: this.configs.server(), openStorePort: () => stores.openPort() });
     this.manager = new Manager({ ...options, home, store: stores.store, pool: this.pool, configs: this.configs });
-    removeDeadLocks(home);
   }
 
   /** Rejects, naming the file, if the store is corrupt or from a newer version. */
@@ -47,9 +63,9 @@ export class Server {
     await this.manager.store.readProject("");
   }
 
-  connect(transport: Transport): Connection {
+  connect(transport: Transport, service?: Partial<Service<Services>>): Connection {
     const { manager, configs } = this;
-    const connection = new Connection({ manager, context: { manager, configs }, methods }, transport);
+    const connection = new Connection({ manager, context: { manager, configs }, methods, ...service }, transport);
     this.#connections.add(connection);
     return connection;
   }

@@ -24,7 +24,7 @@ export class ThreadManager implements AsyncDisposable {
     this.server = new Server({
       ...options,
       extensions: extensions.map((extension) => ({
-        initialData: (threadId) => extension.initialData?.(threadId) ?? {},
+        initialData: (...given) => extension.initialData?.(...given) ?? {},
         onStart: (thread) => extension.onStart?.(this.#handleOf(thread)),
         onResume: (thread) => extension.onResume?.(this.#handleOf(thread)),
       })),

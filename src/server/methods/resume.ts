@@ -109,6 +109,7 @@ export const resumeMethods = {
         const thread = await manager.create({
           history: { type: "new", entries },
           config,
+          reservedId: context.reservedId,
           clientName: connection.greeting?.name,
         });
         return join(thread, params, context);

@@ -42,6 +42,7 @@ export const startMethods = {
       const thread = await manager.create({
         history: { type: params.sessionStartSource === "clear" ? "cleared" : "new" },
         config,
+        reservedId: context.reservedId,
         ephemeral,
         historyMode,
         threadSource,

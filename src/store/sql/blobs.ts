@@ -16,7 +16,7 @@ export async function share(sql: Sql, text: string): Promise<string> {
     "INSERT INTO blobs (hash, uses) VALUES (?, 1) ON CONFLICT (hash) DO UPDATE SET uses = blobs.uses + 1 RETURNING id, uses",
     hash,
   )) as { id: number; uses: number };
-  if (uses === 1) await sql.run("INSERT INTO blob_values (id, body) VALUES (?, ?)", id, text);
+  if (uses === 1) sql.send("INSERT INTO blob_values (id, body) VALUES (?, ?)", id, text);
   return `${MARK}${id}${MARK}`;
 }
 

@@ -24,22 +24,22 @@ export async function update(sql: Sql, id: string, { name, projectId, gitInfo }:
     const merged = { sha: null, branch: null, originUrl: null, ...summaryOf(row).gitInfo, ...gitInfo };
     columns.git_info = Object.values(merged).some((value) => value !== null) ? JSON.stringify(merged) : null;
   }
-  await updateColumns(sql, row.key, columns);
+  updateColumns(sql, row.key, columns);
   return summaryOf({ ...row, ...columns });
 }
 
 export async function revert(sql: Sql, owners: Owners, id: string, beforeTurnId: string): Promise<void> {
   const { key, head } = await requireFree(sql, owners, id);
   await truncate(sql, key, await seqBeforeTurn(sql, key, beforeTurnId));
-  await openLog(sql, key, head);
-  await updateColumns(sql, key, { open_turn: null, cut_short: 0 });
+  openLog(sql, key, head);
+  updateColumns(sql, key, { open_turn: null, cut_short: 0 });
 }
 
 export async function setArchived(sql: Sql, owners: Owners, ids: string[], archived: boolean): Promise<void> {
   for (const id of ids) {
     const row = await requireFree(sql, owners, id);
     await closeOpenTurn(sql, row, null);
-    await updateColumns(sql, row.key, { archived: Number(archived) });
+    updateColumns(sql, row.key, { archived: Number(archived) });
   }
 }
 

@@ -4,8 +4,8 @@ import type { Letter } from "../store.ts";
 import type { Sql } from "./database.ts";
 
 /** Mail to a thread that has been deleted is dropped. */
-export const enqueue = (sql: Sql, to: string, pending: Pending): Promise<number> =>
-  sql.run(
+export const enqueue = (sql: Sql, to: string, pending: Pending): void =>
+  sql.send(
     "INSERT INTO inbox (thread, id, wakes, body) SELECT key, ?, ?, ? FROM threads WHERE id = ?",
     pending.id,
     Number(pending.kind === "mail" && pending.wakes),
@@ -13,8 +13,8 @@ export const enqueue = (sql: Sql, to: string, pending: Pending): Promise<number>
     to,
   );
 
-export const dequeue = (sql: Sql, key: number, id: string): Promise<number> =>
-  sql.run("DELETE FROM inbox WHERE thread = ? AND id = ?", key, id);
+export const dequeue = (sql: Sql, key: number, id: string): void =>
+  sql.send("DELETE FROM inbox WHERE thread = ? AND id = ?", key, id);
 
 export async function inboxOf(sql: Sql, key: number): Promise<Pending[]> {
   const rows = await sql.all<{ body: string }>("SELECT body FROM inbox WHERE thread = ? ORDER BY position", key);

@@ -34,20 +34,20 @@ const COLUMNS = "seq, kind, item_type, turn_id, body";
 const segmentsOf = (sql: Sql, key: number): Promise<Segment[]> =>
   sql.all("SELECT log, lo, hi FROM segments WHERE thread = ? ORDER BY lo", key);
 
-const addSegment = (sql: Sql, key: number, { log, lo, hi }: Segment): Promise<number> =>
-  sql.run("INSERT INTO segments (thread, log, lo, hi) VALUES (?, ?, ?, ?)", key, log, lo, hi);
+const addSegment = (sql: Sql, key: number, { log, lo, hi }: Segment): void =>
+  sql.send("INSERT INTO segments (thread, log, lo, hi) VALUES (?, ?, ?, ?)", key, log, lo, hi);
 
-const insert = (sql: Sql, key: number, { seq, kind, item_type, turn_id, body }: EntryRow): Promise<number> =>
-  sql.run(`INSERT INTO entries (log, ${COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)`, key, seq, kind, item_type, turn_id, body);
+const insert = (sql: Sql, key: number, { seq, kind, item_type, turn_id, body }: EntryRow): void =>
+  sql.send(`INSERT INTO entries (log, ${COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)`, key, seq, kind, item_type, turn_id, body);
 
-export const openLog = (sql: Sql, key: number, head: number): Promise<number> =>
+export const openLog = (sql: Sql, key: number, head: number): void =>
   addSegment(sql, key, { log: key, lo: head + 1, hi: END });
 
 export async function appendEntries(sql: Sql, key: number, head: number, entries: readonly LogEntry[]): Promise<void> {
   let seq = head;
   for (const entry of entries) {
     const json = JSON.stringify(entry);
-    await insert(sql, key, {
+    insert(sql, key, {
       seq: ++seq,
       kind: entry.kind,
       item_type: entry.kind === "item" ? entry.item.type : null,
@@ -114,7 +114,7 @@ export const holdsPosition = async (sql: Sql, key: number, seq: number): Promise
 /** Gives a new thread its source's history up to `seq`, copying nothing. */
 export async function referTo(sql: Sql, key: number, sourceKey: number, seq: number): Promise<void> {
   for (const segment of await segmentsOf(sql, sourceKey)) {
-    if (segment.lo <= seq) await addSegment(sql, key, { ...segment, hi: Math.min(segment.hi, seq) });
+    if (segment.lo <= seq) addSegment(sql, key, { ...segment, hi: Math.min(segment.hi, seq) });
   }
 }
 
@@ -124,7 +124,7 @@ export async function copyFrom(sql: Sql, key: number, sourceKey: number, seq: nu
   for (let from = 1; from <= seq; ) {
     const rows = await scan(sql, sourceKey, { from, to: seq, limit: COPY_BATCH });
     for (const row of rows) {
-      await insert(sql, key, row);
+      insert(sql, key, row);
       await recount(sql, row.body, 1);
     }
     from = (rows.at(-1)?.seq ?? seq) + 1;
@@ -133,6 +133,8 @@ export async function copyFrom(sql: Sql, key: number, sourceKey: number, seq: nu
 
 /** Cuts a thread's history after `seq`, and erases the entries that no thread holds any more. */
 export async function truncate(sql: Sql, key: number, seq: number): Promise<void> {
+  // Two threads that let go of an entry at once would each leave it for the other.
+  sql.lock("erasing");
   const dropped = (await segmentsOf(sql, key)).filter(({ hi }) => hi > seq);
   await sql.run("DELETE FROM segments WHERE thread = ? AND lo > ?", key, seq);
   await sql.run("UPDATE segments SET hi = ? WHERE thread = ? AND hi > ?", seq, key, seq);

@@ -9,19 +9,19 @@ import { decode, newest } from "./log.ts";
 import { recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
 import { append, updateColumns } from "./writing.ts";
 
-const ownedElsewhere = async ({ owner }: ThreadRow, owners: Owners): Promise<boolean> =>
-  owner !== null && owner !== owners.self && (await owners.isAlive(owner));
+const ownedElsewhere = async (sql: Sql, { owner }: ThreadRow, owners: Owners): Promise<boolean> =>
+  owner !== null && owner !== owners.self && (await owners.isAlive(owner, sql));
 
 /** The row of a thread that no other living process is writing. */
 export async function requireFree(sql: Sql, owners: Owners, id: string): Promise<ThreadRow> {
   const row = await requireThread(sql, id);
-  if (await ownedElsewhere(row, owners)) throw invalidRequest(`thread ${id} already has an active writer`);
+  if (await ownedElsewhere(sql, row, owners)) throw invalidRequest(`thread ${id} already has an active writer`);
   return row;
 }
 
 /** Whether a process died in the middle of this thread's turn. */
-export const isOrphaned = async (row: ThreadRow, owners: Owners): Promise<boolean> =>
-  row.open_turn !== null && row.owner !== owners.self && !(await ownedElsewhere(row, owners));
+export const isOrphaned = async (sql: Sql, row: ThreadRow, owners: Owners): Promise<boolean> =>
+  row.open_turn !== null && row.owner !== owners.self && !(await ownedElsewhere(sql, row, owners));
 
 /** Ends an open turn. Input that was acknowledged but never reached the model joins the history. */
 export async function closeOpenTurn(
@@ -61,7 +61,7 @@ export async function claim(sql: Sql, owners: Owners, threadId: string): Promise
   if (found.archived) throw invalidRequest(`thread ${threadId} is archived: unarchive it first`);
   await closeOpenTurn(sql, found, null);
   const epoch = found.epoch + 1;
-  await updateColumns(sql, found.key, { owner: owners.self, epoch });
+  updateColumns(sql, found.key, { owner: owners.self, epoch });
   const row = await requireThread(sql, threadId);
   const started = await newest(sql, row.key, "turnStarted");
   const turn = started && (await decode<"turnStarted">(sql, started));

@@ -16,8 +16,11 @@ export const wordsOfEntry = (body: string): string =>
   wordsOf((JSON.parse(withoutImages(body)) as EntryOf<"item">).item);
 
 async function snippetAmong(sql: Sql, entryIds: string, term: string): Promise<string | undefined> {
-  for (const id of entryIds.split(",")) {
-    const entry = await sql.get<{ body: string }>("SELECT body FROM entries WHERE id = ?", Number(id));
+  for (const id of entryIds
+    .split(",")
+    .map(Number)
+    .sort((a, b) => a - b)) {
+    const entry = await sql.get<{ body: string }>("SELECT body FROM entries WHERE id = ?", id);
     const words = entry ? wordsOfEntry(entry.body) : "";
     const at = words.toLowerCase().indexOf(term);
     if (at < 0) continue;

@@ -1,4 +1,5 @@
 // The store's operations, each as one transaction on a database.
+import { treeIdOf } from "../../protocol/thread.ts";
 import type { Store } from "../store.ts";
 import { deleteThreads, revert, setArchived, update } from "./changing.ts";
 import { forkPoint } from "./cuts.ts";
@@ -15,7 +16,7 @@ import { append, createThread } from "./writing.ts";
 
 export function sqlStore(database: Database, owners: Owners): Store {
   const readThread = <Result>(id: string, work: (sql: Sql, row: ThreadRow) => Promise<Result>): Promise<Result> =>
-    database.read(async (sql) => work(sql, await requireThread(sql, id)));
+    database.read(async (sql) => work(sql, await requireThread(sql, id)), id);
 
   /** Reads a history as it stands once a crash is repaired, so that acknowledged input shows before any resume. */
   async function readRepaired<Result>(
@@ -23,39 +24,45 @@ export function sqlStore(database: Database, owners: Owners): Store {
     work: (sql: Sql, row: ThreadRow) => Promise<Result>,
   ): Promise<Result> {
     const read = await readThread(id, async (sql, row) =>
-      (await isOrphaned(row, owners)) ? null : { result: await work(sql, row) },
+      (await isOrphaned(sql, row, owners)) ? null : { result: await work(sql, row) },
     );
     if (read) return read.result;
     const repair = database.write(async (sql) => {
       const row = await requireThread(sql, id);
-      if (await isOrphaned(row, owners)) await closeOpenTurn(sql, row, null);
-    });
+      if (await isOrphaned(sql, row, owners)) await closeOpenTurn(sql, row, null);
+    }, id);
     // On a full disk the repair waits for the next reader, and this one still gets all else.
     await Promise.allSettled([repair]);
     return readThread(id, work);
   }
 
+  const writeProjects = <Result>(work: (sql: Sql) => Promise<Result>): Promise<Result> =>
+    database.write((sql) => {
+      sql.lock("projects");
+      return work(sql);
+    });
+
   return {
-    create: (thread) => database.write((sql) => createThread(sql, owners.self, thread)),
+    create: (thread) => database.write((sql) => createThread(sql, owners.self, thread), treeIdOf(thread.record)),
     stage: (record, base) => database.write((sql) => stage(sql, owners, record, base)),
-    publish: (staged, record) => database.write((sql) => publish(sql, owners, staged, record)),
-    claim: (id) => database.write((sql) => claim(sql, owners, id)),
-    release: (lease) => database.write((sql) => release(sql, lease)),
-    append: (lease, changes) => database.write((sql) => append(sql, lease, changes)),
+    publish: (staged, record) => database.write((sql) => publish(sql, owners, staged, record), staged.threadId),
+    claim: (id) => database.write((sql) => claim(sql, owners, id), id),
+    release: (lease) => database.write((sql) => release(sql, lease), lease.threadId),
+    append: (lease, changes) => database.write((sql) => append(sql, lease, changes), lease.threadId),
     async abandon(lease, error, lastWord) {
-      await database.write((sql) => abandon(sql, lease, error, lastWord));
+      await database.write((sql) => abandon(sql, lease, error, lastWord), lease.threadId);
       const page = await readThread(lease.threadId, (sql, { key }) => turns(sql, key, false, { limit: 1 }));
       return page.data[0] ?? null;
     },
-    revert: (id, turnId) => database.write((sql) => revert(sql, owners, id, turnId)),
-    update: (id, patch) => database.write((sql) => update(sql, id, patch)),
-    setArchived: (ids, archived) => database.write((sql) => setArchived(sql, owners, ids, archived)),
+    revert: (id, turnId) => database.write((sql) => revert(sql, owners, id, turnId), id),
+    update: (id, patch) => database.write((sql) => update(sql, id, patch), id),
+    setArchived: (ids, archived) => database.write((sql) => setArchived(sql, owners, ids, archived), ids[0]),
     setEdges: (ids, edge) =>
       database.write(async (sql) => {
         for (const id of ids) await sql.run("UPDATE threads SET edge = ? WHERE id = ?", edge, id);
-      }),
+      }, ids[0]),
     async delete(ids) {
-      await database.write((sql) => deleteThreads(sql, owners, ids));
+      await database.write((sql) => deleteThreads(sql, owners, ids), ids[0]);
       await database.scrub();
     },
 
@@ -63,7 +70,7 @@ export function sqlStore(database: Database, owners: Owners): Store {
       database.read(async (sql) => {
         const row = await findThread(sql, id);
         return row ? recordOf(sql, row) : null;
-      }),
+      }, id),
     forkPoint: (id, cut) => readRepaired(id, (sql) => forkPoint(sql, id, cut)),
     modelHistory: (id, upTo) => readThread(id, (sql, { key }) => modelHistory(sql, key, upTo)),
     entries: (id, after) => readRepaired(id, (sql, { key }) => entriesAfter(sql, key, after)),
@@ -75,10 +82,10 @@ export function sqlStore(database: Database, owners: Owners): Store {
     tree: (rootId) => database.read((sql) => tree(sql, rootId)),
     mail: (rootId) => database.read((sql) => mailOfTree(sql, rootId)),
 
-    createProject: (...given) => database.write((sql) => createProject(sql, ...given)),
-    updateProject: (id, fields) => database.write((sql) => updateProject(sql, id, fields)),
-    moveProject: (id, beforeId) => database.write((sql) => moveProject(sql, id, beforeId)),
-    deleteProject: (id) => database.write((sql) => deleteProject(sql, id)),
+    createProject: (...given) => writeProjects((sql) => createProject(sql, ...given)),
+    updateProject: (id, fields) => writeProjects((sql) => updateProject(sql, id, fields)),
+    moveProject: (id, beforeId) => writeProjects((sql) => moveProject(sql, id, beforeId)),
+    deleteProject: (id) => writeProjects((sql) => deleteProject(sql, id)),
     readProject: (id) => database.read((sql) => readProject(sql, id)),
     listProjects: (query) => database.read((sql) => listProjects(sql, query)),
 

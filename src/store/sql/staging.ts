@@ -19,13 +19,14 @@ export async function stage(
   record: ThreadRecord,
   base?: Pick<ForkPoint, "threadId" | "seq">,
 ): Promise<Lease> {
+  sql.lock("staging");
   const others = await sql.all<{ id: string; owner: string }>(
     "SELECT id, owner FROM threads WHERE id > ? AND id < ? AND owner <> ?",
     STAGED,
     PAST_STAGED,
     owners.self,
   );
-  for (const { id, owner } of others) if (!(await owners.isAlive(owner))) await deleteThreads(sql, owners, [id]);
+  for (const { id, owner } of others) if (!(await owners.isAlive(owner, sql))) await deleteThreads(sql, owners, [id]);
 
   const id = STAGED + randomUUID();
   await createThread(sql, owners.self, {
@@ -37,6 +38,7 @@ export async function stage(
 }
 
 export async function publish(sql: Sql, owners: Owners, { threadId }: Lease, record: ThreadRecord): Promise<boolean> {
+  sql.lock("staging");
   const vacant = !(await findThread(sql, record.id));
   if (vacant) {
     await createThread(sql, owners.self, { record, base: await forkPoint(sql, threadId, { type: "now" }) });

@@ -37,7 +37,8 @@ export const SUMMARY_COLUMNS =
 
 export const findThread = (sql: Sql, id: string): Promise<ThreadRow | undefined> =>
   sql.get(
-    `SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, cut_short, tokens, owner, epoch FROM threads WHERE id = ?`,
+    `SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, cut_short, tokens, owner, epoch
+      FROM threads WHERE id = ?${sql.forUpdate}`,
     id,
   );
 

@@ -57,7 +57,7 @@ export async function createThread(sql: Sql, owner: string, thread: NewThread): 
   );
   if (!tip) throw alreadyRunning(id);
   if (base) await inherit(sql, tip.key, base);
-  await openLog(sql, tip.key, base?.copy ? 0 : tip.head);
+  openLog(sql, tip.key, base?.copy ? 0 : tip.head);
   const closing = base?.openTurnId ? closingOf(base.openTurnId, record.createdAtMs) : [];
   return apply(sql, id, tip, { entries: [...closing, ...entries], queued: inbox });
 }
@@ -72,7 +72,7 @@ async function inherit(sql: Sql, key: number, base: NonNullable<NewThread["base"
 
 /** Finds the end of a thread's log, if the lease still holds. */
 export const tipOf = (sql: Sql, { threadId, epoch }: Lease): Promise<Tip | undefined> =>
-  sql.get("SELECT key, head, listed, tokens FROM threads WHERE id = ? AND epoch = ?", threadId, epoch);
+  sql.get(`SELECT key, head, listed, tokens FROM threads WHERE id = ? AND epoch = ?${sql.forUpdate}`, threadId, epoch);
 
 export async function append(sql: Sql, lease: Lease, changes: Changes): Promise<number> {
   const tip = await tipOf(sql, lease);
@@ -83,9 +83,9 @@ export async function append(sql: Sql, lease: Lease, changes: Changes): Promise<
 async function apply(sql: Sql, id: string, tip: Tip, changes: Changes): Promise<number> {
   const { entries, queued = [], delivered = [], sent = [], settings } = changes;
   await appendEntries(sql, tip.key, tip.head, entries);
-  for (const pending of queued) await enqueue(sql, id, pending);
-  for (const pendingId of delivered) await dequeue(sql, tip.key, pendingId);
-  for (const { to, mail } of sent) await enqueue(sql, to, mail);
+  for (const pending of queued) enqueue(sql, id, pending);
+  for (const pendingId of delivered) dequeue(sql, tip.key, pendingId);
+  for (const { to, mail } of sent) enqueue(sql, to, mail);
 
   const row = derivedColumns(tip, changes);
   if (settings) {
@@ -94,7 +94,7 @@ async function apply(sql: Sql, id: string, tip: Tip, changes: Changes): Promise<
     row.settings = await shareFields(sql, settings);
     await recount(sql, before, -1);
   }
-  await updateColumns(sql, tip.key, row);
+  updateColumns(sql, tip.key, row);
   return tip.head + entries.length;
 }
 
@@ -120,8 +120,8 @@ function derivedColumns(tip: Tip, { entries, agentStatus }: Changes): Record<str
   return row;
 }
 
-export async function updateColumns(sql: Sql, key: number, row: Record<string, SqlValue>): Promise<void> {
+export function updateColumns(sql: Sql, key: number, row: Record<string, SqlValue>): void {
   const assignments = Object.keys(row).map((column) => `${column} = ?`);
   if (assignments.length)
-    await sql.run(`UPDATE threads SET ${assignments.join()} WHERE key = ?`, ...Object.values(row), key);
+    sql.send(`UPDATE threads SET ${assignments.join()} WHERE key = ?`, ...Object.values(row), key);
 }

@@ -29,6 +29,10 @@ export class SqliteDatabase implements Database {
     get: async <Row>(text: string, ...values: unknown[]) => this.#prepare(text).get(values) as Row | undefined,
     all: async <Row>(text: string, ...values: unknown[]) => this.#prepare(text).all(values) as Row[],
     run: async (text, ...values) => this.#prepare(text).run(values).changes,
+    send: (text, ...values) => void this.#prepare(text).run(values),
+    // A write has the whole file to itself.
+    lock() {},
+    forUpdate: "",
   };
 
   constructor(db: Sqlite.Database) {
