@@ -22,6 +22,7 @@ export interface Transport {
 
 export interface Call {
   readonly connection: Connection;
+  readonly requestId: RequestId;
   readonly span: Span | undefined;
   /** Runs after a successful reply, and before the thread's next request. */
   afterReply(work: () => void): void;
@@ -44,6 +45,8 @@ export interface Routed {
   message: { method: string; params: unknown; trace?: unknown };
   /** As the method's schema reads them. */
   params: unknown;
+  /** The thread in whose queue it runs. */
+  queue: string | null | undefined;
   reply(line: (id: RequestId) => string): void;
   serveHere(): Promise<void>;
 }
@@ -185,7 +188,7 @@ export class Connection implements Client {
         ?.continuing(trace)
         .child(String(name), { "rpc.system": "jsonrpc", "rpc.method": String(name) });
       const run = (): Promise<void> =>
-        this.#run(method, params, span, (result) => reply(() => resultLine(id, result)), refuse);
+        this.#run(method, params, id, span, (result) => reply(() => resultLine(id, result)), refuse);
       const threadId = method.queue
         ? method.queue(params, context)
         : (params as { threadId?: string } | null)?.threadId;
@@ -193,6 +196,7 @@ export class Connection implements Client {
       await (this.#router?.route({
         message: { method: String(name), params: given, trace },
         params,
+        queue: threadId,
         reply,
         serveHere,
       }) ?? serveHere());
@@ -207,6 +211,7 @@ export class Connection implements Client {
   async #run(
     method: AnyMethod,
     params: unknown,
+    requestId: RequestId,
     span: Span | undefined,
     reply: (result: unknown) => void,
     refuse: (error: unknown) => void,
@@ -214,6 +219,7 @@ export class Connection implements Client {
     const [afterwards, cleanups]: [(() => void)[], (() => void)[]] = [[], []];
     const call: Call = {
       connection: this,
+      requestId,
       span,
       afterReply: (work) => afterwards.push(work),
       finally: (work) => cleanups.push(work),

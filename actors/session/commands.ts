@@ -158,8 +158,7 @@ export class Commands implements SessionCommands {
     return true;
   }
 
-  async #pendingOf({ input, clientId }: UserMessage, config: ThreadConfig): Promise<Pending> {
-    const id = uuid();
+  async #pendingOf({ id = uuid(), input, clientId }: UserMessage, config: ThreadConfig): Promise<Pending> {
     return {
       kind: "input",
       id,

@@ -45,6 +45,7 @@ export interface SessionSpec {
 }
 
 export interface UserMessage {
+  id?: string;
   input: UserInput[];
   clientId: string | null;
 }

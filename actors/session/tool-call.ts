@@ -46,7 +46,7 @@ export class ToolCall {
     const { turn, item } = this;
     turn.calls.add(this);
     // The call is on record before it has any effect, so that a crash cannot hide that it may have run.
-    await turn.session.journal.saved();
+    await turn.session.journal.confirmed();
     const output = await this.#runBetweenHooks().catch((error: unknown) => {
       // The message may quote a command or a file, which a trace must not carry.
       this.span?.end("The call failed.");

@@ -6,7 +6,7 @@ import type { ConfigLoader } from "../config/config-loader.ts";
 export interface Services {
   manager: Manager;
   configs: ConfigLoader;
-  /** The id for the one thread that this connection is to start or fork. */
+  /** The id for the thread or message that the request makes, by which a repeat of the request can find it. */
   reservedId?: string;
 }
 

@@ -47,6 +47,7 @@ export const forkMethods = {
         const sourceTurns = ephemeral && !excludeTurns ? await turnsOfEphemeralFork(context, sourceId, cut) : [];
         const thread = await forkThread(manager, sourceId, configure, {
           cut,
+          reservedId: context.reservedId,
           ephemeral,
           threadSource,
           span: context.span,

@@ -33,7 +33,7 @@ const TurnStart = SettingsRequest.pick({
     .nullish(),
 });
 
-function messageOf({ input, clientUserMessageId }: z.output<typeof Message>): UserMessage {
+function messageOf({ input, clientUserMessageId }: z.output<typeof Message>, id?: string): UserMessage {
   const texts = input.flatMap((part) => (part.type === "text" ? [part.text] : []));
   const isOver = (lengthOf: (text: string) => number): boolean =>
     texts.reduce((sum, text) => sum + lengthOf(text), 0) > MAX_INPUT_CHARACTERS;
@@ -41,7 +41,7 @@ function messageOf({ input, clientUserMessageId }: z.output<typeof Message>): Us
   if (isOver((text) => text.length) && isOver((text) => text.replace(/[\ud800-\udbff]/g, "").length)) {
     throw invalidParams(`Input exceeds the maximum length of ${MAX_INPUT_CHARACTERS} characters.`);
   }
-  return { input, clientId: clientUserMessageId ?? null };
+  return { id, input, clientId: clientUserMessageId ?? null };
 }
 
 const sessionOf = (manager: Manager, threadId: string): Promise<SessionLink> =>
@@ -56,8 +56,8 @@ export const turnMethods = {
   "turn/start": method({
     params: TurnStart,
     experimental: ["collaborationMode", "environments", "permissions", "runtimeWorkspaceRoots"],
-    async handle(params, { manager, configs, span }) {
-      const message = messageOf(params);
+    async handle(params, { manager, configs, span, reservedId }) {
+      const message = messageOf(params, reservedId);
       const { thread, commands } = await sessionTakingInput(manager, params.threadId);
       thread.cause = span;
       const mode = params.collaborationMode?.settings;
@@ -81,8 +81,8 @@ export const turnMethods = {
       input: Message.shape.input.min(1, "must not be empty"),
       expectedTurnId: z.string().min(1, "must not be empty"),
     }),
-    async handle(params, { manager }) {
-      const message = messageOf(params);
+    async handle(params, { manager, reservedId }) {
+      const message = messageOf(params, reservedId);
       const { commands } = await sessionTakingInput(manager, params.threadId);
       return { turnId: await commands.call("steer", message, params.expectedTurnId) };
     },

@@ -37,14 +37,18 @@ export async function shareFields(sql: Sql, object: object): Promise<string> {
   return `{${fields.join(",")}}`;
 }
 
+async function sharedValue(sql: Sql, id: string): Promise<string> {
+  const value = await sql.get<{ body: string }>("SELECT body FROM blob_values WHERE id = ?", Number(id));
+  if (!value) throw new Error(`Large value ${id} is missing.`);
+  return value.body;
+}
+
 export const expand = (sql: Sql, stored: string): string | Promise<string> =>
-  !stored.includes(MARK)
-    ? stored
-    : rejoin(stored.split(MARK), async (id) => {
-        const value = await sql.get<{ body: string }>("SELECT body FROM blob_values WHERE id = ?", Number(id));
-        if (!value) throw new Error(`Large value ${id} is missing.`);
-        return value.body;
-      });
+  stored.includes(MARK) ? rejoin(stored.split(MARK), (id) => sharedValue(sql, id)) : stored;
+
+/** A text of one database as another stores it. */
+export const reshare = (from: Sql, to: Sql, stored: string): Promise<string> =>
+  rejoin(stored.split(MARK), async (id) => share(to, await sharedValue(from, id)));
 
 /** Valid JSON with the images left out, for a reader that wants only words. */
 export const withoutImages = (stored: string): string => stored.replaceAll(MARK, "");

@@ -10,6 +10,8 @@ export interface Sql {
   run(text: string, ...values: SqlValue[]): Promise<number>;
   /** As `run`, but nobody waits for it, so it costs no round trip. If it fails, the transaction does. */
   send(text: string, ...values: SqlValue[]): void;
+  /** Offers the entry that was inserted last to the search index, if the engine does not find it by itself. */
+  index?(entry: { item_type: string | null; body: string }): void;
   /** From here on, excludes every other transaction that takes the lock of this name. */
   lock(name: string): void;
   /** Ends a SELECT whose rows no other transaction may change before this one ends. */

@@ -37,8 +37,11 @@ const segmentsOf = (sql: Sql, key: number): Promise<Segment[]> =>
 const addSegment = (sql: Sql, key: number, { log, lo, hi }: Segment): void =>
   sql.send("INSERT INTO segments (thread, log, lo, hi) VALUES (?, ?, ?, ?)", key, log, lo, hi);
 
-const insert = (sql: Sql, key: number, { seq, kind, item_type, turn_id, body }: EntryRow): void =>
+export function insert(sql: Sql, key: number, row: EntryRow): void {
+  const { seq, kind, item_type, turn_id, body } = row;
   sql.send(`INSERT INTO entries (log, ${COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)`, key, seq, kind, item_type, turn_id, body);
+  sql.index?.(row);
+}
 
 export const openLog = (sql: Sql, key: number, head: number): void =>
   addSegment(sql, key, { log: key, lo: head + 1, hi: END });
