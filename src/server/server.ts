@@ -63,7 +63,12 @@ export class Server {
     await this.manager.store.readProject("");
   }
 
-  connect(transport: Transport, service?: Partial<Service<Services>>): Connection {
+  connect(transport: Transport): Connection {
+    return this.connectWith(transport, {});
+  }
+
+  /** A connection that is served otherwise than usual, as those of a cluster are. */
+  connectWith(transport: Transport, service: Partial<Service<Services>>): Connection {
     const { manager, configs } = this;
     const connection = new Connection({ manager, context: { manager, configs }, methods, ...service }, transport);
     this.#connections.add(connection);
