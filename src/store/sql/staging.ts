@@ -9,7 +9,7 @@ import { findThread } from "./thread-rows.ts";
 import { createThread } from "./writing.ts";
 
 /** No thread's id starts like this, and the second string is the first that sorts after all that do. */
-const [STAGED, PAST_STAGED] = ["staged", "stagee"];
+export const [STAGED, PAST_STAGED] = ["staged", "stagee"];
 /** A value of `listed` that no listing selects, and that appending a user's message leaves alone. */
 const NEVER_LISTED = 2;
 
