@@ -4,9 +4,8 @@ import pLimit from "p-limit";
 import { messageOf } from "../protocol/errors.ts";
 import type { McpServerConfig } from "../protocol/runtime.ts";
 import { type Connections, keyOf } from "./connections.ts";
-import { type Listing, list } from "./listing.ts";
-
-export type Listed = { listing: Listing; error: null } | { listing: null; error: string };
+import type { Listed } from "./listed.ts";
+import { list } from "./listing.ts";
 
 /** How long a failure or a list of resources is believed: past a burst of starts, but not past a fix. */
 const BRIEFLY_MS = 2000;

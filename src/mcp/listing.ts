@@ -2,29 +2,17 @@
 import type { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import {
   ErrorCode,
-  type Implementation,
   ListToolsResultSchema,
   McpError,
   type Resource,
   type ResourceTemplate,
-  type ServerCapabilities,
   type Tool,
 } from "@modelcontextprotocol/sdk/types.js";
 import type { McpServerConfig } from "../protocol/runtime.ts";
-import type { McpToolInfo } from "./offer.ts";
+import type { Listing } from "./listed.ts";
 
 const MAX_PAGES = 1000;
 const MAX_ENTRIES = 10_000;
-
-export interface Listing {
-  serverInfo: Implementation | undefined;
-  capabilities: ServerCapabilities | undefined;
-  tools: Tool[];
-  /** The tools that Heddle can call, as every thread is given them. */
-  offers: McpToolInfo[];
-  resources: Resource[];
-  resourceTemplates: ResourceTemplate[];
-}
 
 async function allPages<Key extends string, Entry>(
   key: Key,

@@ -1,7 +1,7 @@
 // The rows of `mcpServerStatus/list`.
 import type { Resource, ResourceTemplate, ServerCapabilities, Tool } from "@modelcontextprotocol/sdk/types.js";
 import type { McpServerConfig } from "../protocol/runtime.ts";
-import type { Listed } from "./catalogue.ts";
+import type { Listed } from "./listed.ts";
 import { isEnabled } from "./listing.ts";
 
 export interface McpServerStatus {
