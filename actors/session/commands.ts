@@ -67,6 +67,21 @@ export class Commands implements SessionCommands {
     return this.session.toolbox.endProcesses();
   }
 
+  listCommands(): Item<"commandExecution">[] {
+    return this.session.toolbox.liveCommands.map(({ item }) => item);
+  }
+
+  async endCommand(processId: string): Promise<boolean> {
+    const command = this.session.toolbox.liveCommands.find(({ item }) => item.processId === processId);
+    await Promise.all([command?.handle.kill(), command?.ended]);
+    return command !== undefined;
+  }
+
+  configure(config: ThreadConfig): Promise<void> {
+    this.#reconfigure(config);
+    return this.session.journal.saved();
+  }
+
   compact(): Promise<void> {
     this.session.send({ type: "turn.interrupt" });
     this.session.send({ type: "turn.start", plan: { goal: "compact", outputSchema: null } });

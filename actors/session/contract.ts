@@ -97,6 +97,11 @@ export interface SessionCommands {
   interrupt(turnId: string | null): Promise<void>;
   /** Ends the commands that have outlived their calls. */
   endProcesses(): Promise<void>;
+  listCommands(): Item<"commandExecution">[];
+  /** False if no such command is running. */
+  endCommand(processId: string): Promise<boolean>;
+  /** Changes the settings without starting a turn. */
+  configure(config: ThreadConfig): Promise<void>;
   compact(): Promise<void>;
   /** Carries on a turn that a crash cut short, or starts a task that is waiting. Says whether it did. */
   continueTurn(): Promise<boolean>;

@@ -61,6 +61,10 @@ export class Toolbox {
     return this.#workspace?.hasLiveProcess ?? false;
   }
 
+  get liveCommands(): WorkspaceTools["liveCommands"] {
+    return this.#workspace?.liveCommands ?? [];
+  }
+
   /** Rejects if a required server fails. */
   attachMcp(servers: McpServerConfig[]): Promise<void> {
     const attached = Promise.resolve(this.attaching).then(async () => {

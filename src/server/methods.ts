@@ -11,6 +11,7 @@ import { projectMethods } from "./methods/projects.ts";
 import { readingMethods } from "./methods/reading.ts";
 import { resumeMethods } from "./methods/resume.ts";
 import { startMethods } from "./methods/start.ts";
+import { terminalMethods } from "./methods/terminals.ts";
 import { turnMethods } from "./methods/turns.ts";
 
 export const methods = {
@@ -19,6 +20,7 @@ export const methods = {
   ...resumeMethods,
   ...forkMethods,
   ...turnMethods,
+  ...terminalMethods,
   ...readingMethods,
   ...changeMethods,
   ...projectMethods,

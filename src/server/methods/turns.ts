@@ -13,7 +13,7 @@ const MAX_INPUT_CHARACTERS = 1_048_576;
 
 const Message = z.object({ threadId: ThreadId, input: z.array(UserInput), clientUserMessageId: z.string().nullish() });
 
-const TurnStart = SettingsRequest.pick({
+const TurnSettings = SettingsRequest.pick({
   model: true,
   serviceTier: true,
   effort: true,
@@ -26,12 +26,18 @@ const TurnStart = SettingsRequest.pick({
   sandboxPolicy: true,
   permissions: true,
 }).extend({
-  ...Message.shape,
-  outputSchema: z.record(z.string(), z.unknown()).nullish(),
+  threadId: ThreadId,
   collaborationMode: z
     .object({ settings: z.object({ model: z.string(), reasoning_effort: z.string().nullish() }) })
     .nullish(),
 });
+
+const TurnStart = TurnSettings.extend({ ...Message.shape, outputSchema: z.record(z.string(), z.unknown()).nullish() });
+
+function withMode(params: z.output<typeof TurnSettings>): SettingsRequest {
+  const mode = params.collaborationMode?.settings;
+  return mode ? { ...params, model: mode.model, effort: mode.reasoning_effort } : params;
+}
 
 function messageOf({ input, clientUserMessageId }: z.output<typeof Message>, id?: string): UserMessage {
   const texts = input.flatMap((part) => (part.type === "text" ? [part.text] : []));
@@ -60,11 +66,7 @@ export const turnMethods = {
       const message = messageOf(params, reservedId);
       const { thread, commands } = await sessionTakingInput(manager, params.threadId);
       thread.cause = span;
-      const mode = params.collaborationMode?.settings;
-      const config = await configs.adjust(
-        thread.config,
-        mode ? { ...params, model: mode.model, effort: mode.reasoning_effort } : params,
-      );
+      const config = await configs.adjust(thread.config, withMode(params));
       const turn = await commands.call(
         "startTurn",
         message,
@@ -73,6 +75,18 @@ export const turnMethods = {
       );
       thread.config = config;
       return { turn };
+    },
+  }),
+
+  "thread/settings/update": method({
+    params: TurnSettings,
+    experimental: true,
+    async handle(params, { manager, configs }) {
+      const { thread, commands } = await sessionTakingInput(manager, params.threadId);
+      const config = await configs.adjust(thread.config, withMode(params));
+      if (config !== thread.config) await commands.call("configure", config);
+      thread.config = config;
+      return {};
     },
   }),
 

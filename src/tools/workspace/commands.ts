@@ -49,7 +49,11 @@ export class Commands {
   }
 
   get hasLiveProcess(): boolean {
-    return [...this.#sessions.values()].some(({ exit }) => !exit);
+    return this.live.length > 0;
+  }
+
+  get live(): CommandSession[] {
+    return [...this.#sessions.values()].filter(({ exit }) => !exit);
   }
 
   async exec(
@@ -115,7 +119,7 @@ export class Commands {
   }
 
   async endAll(): Promise<void> {
-    const live = [...this.#sessions.values()].filter(({ exit }) => !exit);
+    const { live } = this;
     const ids = [...this.#uncontainedIds, ...live.map(({ handle }) => handle.id)];
     this.#uncontainedIds = [];
     this.#sessions.clear();

@@ -10,6 +10,7 @@ import { RootPins } from "../../sandbox/root-pins.ts";
 import { parseArguments } from "../arguments.ts";
 import type { CallContext, ToolSet } from "../types.ts";
 import { ExecArguments, ImageArguments, PatchArguments, PlanArguments, StdinArguments } from "./arguments.ts";
+import type { CommandSession } from "./command-session.ts";
 import { Commands } from "./commands.ts";
 import { imageAt } from "./image.ts";
 
@@ -32,6 +33,10 @@ export class WorkspaceTools implements ToolSet {
 
   get hasLiveProcess(): boolean {
     return this.#commands.hasLiveProcess;
+  }
+
+  get liveCommands(): CommandSession[] {
+    return this.#commands.live;
   }
 
   /** Ends every command, with whatever earlier ones left running. New ones can still be started. */
