@@ -9,9 +9,14 @@ import type { ApprovalRequest } from "./events.ts";
 import type { Router } from "./router.ts";
 import type { Seat } from "./watched-tree.ts";
 
-const ToolCall = z.object({ threadId: z.string(), tool: z.string(), arguments: z.unknown() });
+const ToolCall = z.object({ threadId: z.string(), callId: z.string(), tool: z.string(), arguments: z.unknown() });
 
-function spawner(router: Router, parent: Seat, threadId: string, signal: AbortSignal): ToolContext["spawn"] {
+function spawner(
+  router: Router,
+  parent: Seat,
+  caller: { threadId: string; callId: string },
+  signal: AbortSignal,
+): ToolContext["spawn"] {
   return (agent, message, options = {}) => {
     const { rootId } = parent.tree;
     const conversation = new Conversation(router, agent);
@@ -22,7 +27,7 @@ function spawner(router: Router, parent: Seat, threadId: string, signal: AbortSi
         const { tree, path } = conversation.enter(watcher, { rootId, path: `${parent.path}/${task_name}` });
         const child = await router.rpc.request("heddle/agent/spawn", {
           ...agent.settings,
-          threadId,
+          ...caller,
           task_name,
           message,
           reasoning_effort: agent.effort,
@@ -45,11 +50,11 @@ function spawner(router: Router, parent: Seat, threadId: string, signal: AbortSi
 }
 
 async function callTool(router: Router, seat: Seat, params: unknown): Promise<DynamicToolResult> {
-  const { threadId, tool: name, arguments: args } = ToolCall.parse(params);
+  const { threadId, callId, tool: name, arguments: args } = ToolCall.parse(params);
   const tool = seat.tools?.get(name);
   if (!tool) throw invalidRequest(`The program that defined ${name} for this agent is not connected.`);
   const signal = seat.turnSignal;
-  const text = await tool.call(args, { threadId, signal, spawn: spawner(router, seat, threadId, signal) });
+  const text = await tool.call(args, { threadId, signal, spawn: spawner(router, seat, { threadId, callId }, signal) });
   return { success: true, contentItems: [{ type: "inputText", text }] };
 }
 

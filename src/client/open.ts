@@ -1,4 +1,5 @@
 // The ways to a server. Each loads only the code that it needs.
+import type { Tracer } from "@opentelemetry/api";
 import { HEDDLE_VERSION } from "../protocol/version.ts";
 import type { ServerOptions } from "../server/server.ts";
 import { Dashboards } from "./dashboards.ts";
@@ -7,7 +8,10 @@ import { connectLocally } from "./local-channel.ts";
 import type { Channel } from "./rpc-client.ts";
 import type { SocketOptions } from "./socket-channel.ts";
 
-export type OpenOptions = Pick<ServerOptions, "home" | "cwd" | "config" | "profile">;
+export interface OpenOptions extends Pick<ServerOptions, "home" | "cwd" | "config" | "profile"> {
+  /** Takes every span, the workers' included. */
+  tracer?: Tracer;
+}
 
 async function greet(channel: Channel, dashboards: Dashboards, ready?: Promise<void>): Promise<Heddle> {
   const clientInfo = { name: "heddle-library", version: HEDDLE_VERSION };

@@ -1,8 +1,8 @@
 // Heddle's spans as OpenTelemetry's. All are made on the main thread, so an embedder's own tracer gets the workers' too.
 import {
+  context as ambient,
   type Context,
   defaultTextMapGetter,
-  ROOT_CONTEXT,
   SpanStatusCode,
   type Tracer,
   trace,
@@ -32,7 +32,8 @@ function spanIn(tracer: Tracer, context: Context): Span {
 export function tracingWith(tracer: Tracer): Tracing {
   const propagator = new W3CTraceContextPropagator();
   return {
-    continuing: (carrier) => spanIn(tracer, propagator.extract(ROOT_CONTEXT, carrier, defaultTextMapGetter)),
+    // The library's requests are served in their caller's own context, so its active span is the default parent.
+    continuing: (carrier) => spanIn(tracer, propagator.extract(ambient.active(), carrier, defaultTextMapGetter)),
     close: async () => {},
   };
 }

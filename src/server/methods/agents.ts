@@ -67,11 +67,14 @@ export const agentMethods = {
       ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
       dynamicTools: z.array(DynamicTool).nullish(),
       mailAnswers: z.boolean().optional(),
+      /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
+      callId: z.string().nullish(),
     }),
-    async handle({ threadId: parentId, ...options }, { manager, span }) {
+    async handle({ threadId: parentId, callId, ...options }, { manager, span }) {
       checkDynamicTools(options.dynamicTools ?? []);
-      const { thread, commands } = await manager.sessionOf(manager.require(parentId));
-      const { threadId, path } = await manager.agents.spawn(thread, { ...options, span });
+      const { thread, commands, spans } = await manager.sessionOf(manager.require(parentId));
+      const cause = (callId && spans?.ofCall(callId)) || span;
+      const { threadId, path } = await manager.agents.spawn(thread, { ...options, span: cause });
       commands.cast("noteActivity", "started", { threadId, path });
       return { threadId, path, task_name: path, branch: manager.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },
