@@ -83,7 +83,7 @@ export class ConfigLoader {
     if (cached?.reads.unchanged()) return cached.config;
 
     refuseTwoSandboxes(request);
-    const overrides = overridesOf(request, stored ?? {});
+    const overrides = overridesOf(request, stored ?? {}, (all) => userLayers(new TrackedReads(), this.sources, all));
     const { reads, project, config } = await this.#derive(request, stored ?? {}, overrides);
     const writes =
       ["workspaceWrite", "dangerFullAccess"].includes(config.settings.sandbox.type) &&

@@ -39,6 +39,16 @@ function mergeInto(target: Table, source: Table, depth: number): Table {
 export const merge = (tables: readonly Table[]): Table =>
   tables.reduce((merged: Table, table) => mergeInto(merged, table, 0), {});
 
+/** `table` less every value that `other` sets too. */
+export const without = (table: Table, other: Table): Table =>
+  Object.fromEntries(
+    Object.entries(table).flatMap(([key, value]) => {
+      const rival = entryOf(other, key);
+      if (isTable(value) && isTable(rival)) return [[key, without(value, rival)]];
+      return rival === undefined ? [[key, value]] : [];
+    }),
+  );
+
 function splitKey(key: string): string[] {
   // Clients leave the folder unquoted here, even when it has dots.
   const folder = key.match(/^projects\.(\/.*)\.trust_level$/)?.[1];

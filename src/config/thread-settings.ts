@@ -6,7 +6,7 @@ import { DEFAULT_MODEL, defaultModelOf, knownModel } from "./models.ts";
 import { choosePermissions } from "./permissions.ts";
 import { DEFAULT_PROVIDER } from "./providers.ts";
 import type { Stack } from "./stack.ts";
-import { expand, merge, type Table } from "./tables.ts";
+import { expand, merge, type Table, without } from "./tables.ts";
 import type { Workplace } from "./workplace.ts";
 
 type Stored = Partial<ThreadSettings>;
@@ -14,13 +14,22 @@ type Stored = Partial<ThreadSettings>;
 const overridesIn = (request: SettingsRequest): Table => expand(Object.entries(request.config ?? {}));
 
 /** The thread's config overrides after this request. */
-export function overridesOf(request: SettingsRequest, stored: Stored): Table {
+export function overridesOf(
+  request: SettingsRequest,
+  stored: Stored,
+  layersWith: (overrides: Table) => Layer[],
+): Table {
   const asked = overridesIn(request);
-  const kept = { ...stored.configOverrides };
+  const earlier = stored.configOverrides ?? {};
+  // Overrides outrank a profile, but not those from before the profile was asked for.
+  const profile = asked.profile
+    ? merge(layersWith(merge([earlier, asked])).flatMap((layer) => (layer.profile ? [layer.table] : [])))
+    : {};
+  const kept = without(earlier, profile);
   if ((request.model ?? asked.model ?? stored.model) !== stored.model) delete kept.model_reasoning_effort;
   // These two are rivals, and within one table the newer could not be told from the older.
-  if (asked.sandbox_mode) delete kept.default_permissions;
-  if (asked.default_permissions) delete kept.sandbox_mode;
+  if (asked.sandbox_mode ?? profile.sandbox_mode) delete kept.default_permissions;
+  if (asked.default_permissions ?? profile.default_permissions) delete kept.sandbox_mode;
   return merge([kept, asked]);
 }
 

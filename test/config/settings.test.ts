@@ -40,6 +40,15 @@ describe("layers", () => {
     await expect(modelOf({ profile: "absent" })).rejects.toThrow(/failed to load configuration.*absent/);
   });
 
+  test("a profile that a resume asks for outranks the overrides that were stored before it", async () => {
+    const { loader } = withConfig('[profiles.safe]\nsandbox_mode = "read-only"\nagents.max_depth = 1');
+    const config = { model: "mine", sandbox_mode: "danger-full-access", agents: { max_depth: 3, max_threads: 2 } };
+    const { settings: stored } = await loader.resolve({ config });
+    const { settings } = await loader.resolve({ config: { profile: "safe" } }, stored);
+    expect(settings.sandbox.type).toBe("readOnly");
+    expect(settings.configOverrides).toEqual({ profile: "safe", model: "mine", agents: { max_threads: 2 } });
+  });
+
   test("dotted, quoted and nested keys merge, and cannot reach a prototype", async () => {
     const { loader } = makeSite(
       {},
