@@ -31,7 +31,8 @@ const exec = program
   .description("run one turn; progress goes to stderr, and the last message to stdout")
   .argument("[prompt]", "by default, or with -, it is read from stdin")
   .option("-m, --model <name>", "the model to use")
-  .option("--oss", "use the local provider ollama")
+  .option("--oss", "use a local provider, by default ollama")
+  .addOption(new Option("--local-provider <name>", "which one").choices(["ollama", "lmstudio"]).implies({ oss: true }))
   .addOption(
     new Option("-s, --sandbox <mode>", "what commands may write").choices([
       "read-only",
@@ -40,6 +41,12 @@ const exec = program
     ]),
   )
   .option("--dangerously-bypass-approvals-and-sandbox", "run every command unasked, with no sandbox")
+  .addOption(
+    new Option("--approve-for-me", "let a reviewing model decide approvals; the sandbox is workspace-write").conflicts([
+      "sandbox",
+      "dangerouslyBypassApprovalsAndSandbox",
+    ]),
+  )
   .option("-C, --cd <folder>", "work in this folder")
   .option("--add-dir <folder>", "add a folder to the workspace", repeated)
   .option("-i, --image <file>", "attach an image to the prompt", repeated)

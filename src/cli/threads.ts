@@ -1,6 +1,6 @@
 import type { RpcClient } from "../client/rpc-client.ts";
 import { invalidRequest } from "../protocol/errors.ts";
-import { SourceKind, sourceKindOf, type Thread } from "../protocol/thread.ts";
+import { SourceKind, sourceKindOf, spawnOriginOf, type Thread } from "../protocol/thread.ts";
 import type { ParamsOf } from "../server/methods.ts";
 import { type ChannelFlags, withServer } from "./channel.ts";
 import { ageOf, columns, jsonLine, oneLine } from "./terminal-text.ts";
@@ -37,7 +37,7 @@ const rowOf = ({ id, updatedAt, status, source, model, name, preview }: Thread):
   status.type,
   sourceKindOf(source),
   oneLine(model, 24),
-  oneLine(name ?? preview, 60),
+  oneLine(name ?? spawnOriginOf(source)?.agent_path ?? preview, 60),
 ];
 
 /** `heddle threads`. */

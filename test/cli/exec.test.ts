@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call, raw, say, textsOf } from "../../src/testing/index.ts";
 import { agentSite, collab, shell, spawn } from "../support/agents.ts";
 import { processesIn } from "../support/processes.ts";
-import { lastUserText, makeSite } from "../support/site.ts";
+import { holds, lastUserText, makeSite } from "../support/site.ts";
 import { exec, heddle } from "./support.ts";
 
 const plan = (status: string) => call("update_plan", { plan: [{ step: "Look", status }] });
@@ -107,6 +107,46 @@ test("what needs approval is refused, and the turn goes on", async () => {
   const result = await exec(site, ["--json", "go"]);
   expect(outline(result.json())).toContain("item.completed item_0 command_execution failed");
   expect([result.code, existsSync(join(site.cwd, "made"))]).toEqual([0, false]);
+});
+
+test("with --approve-for-me a reviewing model decides, and the workspace is writable", async () => {
+  const escalated = (cmd: string) => shell(cmd, { sandbox_permissions: "require_escalated" });
+  const calls = [[shell("touch inside"), escalated("touch ../allowed"), escalated("touch ../denied")]];
+  const site = await makeSite({
+    script: (request) =>
+      request.text?.format
+        ? [say(JSON.stringify({ reason: "Judged.", approved: holds(request, "allowed") }))]
+        : (calls.shift() ?? [say("done")]),
+  });
+  expect((await exec(site, ["--approve-for-me", "go"])).code).toBe(0);
+  const made = ["inside", "../allowed", "../denied"].filter((path) => existsSync(join(site.cwd, path)));
+  expect(made).toEqual(["inside", "../allowed"]);
+});
+
+test("--local-provider chooses among the local providers", async () => {
+  const site = await makeSite();
+  const local = [
+    "-c",
+    `model_providers.lmstudio.base_url="${site.model.url}"`,
+    "--oss",
+    "--local-provider",
+    "lmstudio",
+  ];
+  expect((await exec(site, [...local, "hi"])).code).toBe(0);
+  expect(site.model.requests[0]).toHaveProperty("messages");
+});
+
+test("a key that the provider quotes back reaches no output and no file of the home", async () => {
+  const site = await makeSite({
+    provider: 'env_key = "MY_KEY"\nstream_max_retries = 0',
+    script: ({ headers }, res) => void res.writeHead(401).end(`refused ${headers.authorization}`),
+  });
+  const { stdout, stderr } = await exec(site, ["go"], { env: { MY_KEY: "not-a-real-key" } });
+  expect(stderr).toContain("refused Bearer [redacted]");
+  const files = readdirSync(site.home).filter((name) => name.startsWith("heddle.db"));
+  const stored = files.map((name) => readFileSync(join(site.home, name), "latin1")).join("");
+  expect(stored).toContain("[redacted]");
+  expect((stdout + stderr + stored).includes("not-a-real-key")).toBe(false);
 });
 
 test("a failed turn reports each retry, and exits with 1", async () => {

@@ -13,6 +13,8 @@ import type { ConfigFlags } from "../channel.ts";
 export interface ExecFlags extends ConfigFlags {
   model?: string;
   oss?: boolean;
+  localProvider?: string;
+  approveForMe?: boolean;
   sandbox?: SandboxMode;
   dangerouslyBypassApprovalsAndSandbox?: boolean;
   cd?: string;
@@ -94,9 +96,14 @@ export function settingsOf(flags: ExecFlags, cwd: string): ParamsOf<"thread/star
   const bypass = flags.dangerouslyBypassApprovalsAndSandbox;
   return {
     model: flags.model,
-    modelProvider: flags.oss ? "ollama" : undefined,
+    modelProvider: flags.oss ? (flags.localProvider ?? "ollama") : undefined,
     sandbox: bypass ? "danger-full-access" : flags.sandbox,
     approvalPolicy: bypass ? "never" : undefined,
+    ...(flags.approveForMe && {
+      sandbox: "workspace-write",
+      approvalPolicy: "on-request",
+      approvalsReviewer: "auto_review",
+    }),
     runtimeWorkspaceRoots: flags.addDir && [cwd, ...flags.addDir.map((path) => existing("folder", path))],
   };
 }
