@@ -17,7 +17,8 @@ const MAX_OPEN_CALLS = 64;
 export class Link<Other> implements Remote<Other> {
   readonly #port: MessagePort;
   readonly #local: Methods;
-  readonly #send: Exchange;
+  /** Null once closed, since comlink keeps a link alive for as long as its proxy is. */
+  #send: Exchange | null;
   readonly #openCalls: ((batch: Batch | null) => void)[] = [];
   readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: Error): void }>();
   #answers: Answer[] = [];
@@ -51,6 +52,7 @@ export class Link<Other> implements Remote<Other> {
 
   close(reason: HeddleError): void {
     this.#closedBy ??= reason;
+    this.#send = null;
     this.#port.close();
     for (const { reject } of this.#waiting.values()) reject(reason);
     this.#waiting.clear();
@@ -82,7 +84,7 @@ export class Link<Other> implements Remote<Other> {
     this.#answers = [];
     this.#questions = [];
     this.#ports = [];
-    if (this.#closedBy) return;
+    if (!this.#send) return;
     if (ports.length) transfer(batch, ports as never[]);
     const reply = this.#openCalls.shift();
     if (reply) reply(batch);

@@ -46,6 +46,7 @@ export class Network {
       const lane: Lane = [];
       return Object.assign(end, {
         postMessage: (message: unknown) => {
+          if (end.listenerCount("message") === 0) return;
           const copy = structuredClone(message);
           this.post(lane, () => ends[1 - index]!.emit("message", copy));
         },
