@@ -77,8 +77,13 @@ export class Agents {
     this.#withNode(thread, (tree, node) => {
       tree.places.leave(node.id);
       tree.ledger.settle(node, thread.tokens);
-      if (node.status === "running") tree.setStatus(node, "interrupted");
     });
+    this.noteNothingToDo(thread);
+  }
+
+  /** An agent that was taken for running is not. */
+  noteNothingToDo(thread: LiveThread): void {
+    this.#withNode(thread, (tree, node) => node.status === "running" && tree.setStatus(node, "interrupted"));
   }
 
   /** Nothing could reach an ephemeral agent once its parent is gone, and nothing could bring one back. */

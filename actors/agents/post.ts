@@ -2,7 +2,7 @@
 
 import { messageOf } from "../../src/protocol/errors.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
-import type { Letter } from "../../src/store/store.ts";
+import { FIRST_EPOCH, type Letter } from "../../src/store/store.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { LiveThread } from "../manager/live-thread.ts";
 import { resumeThread } from "../manager/loading.ts";
@@ -13,6 +13,12 @@ import type { SessionLink } from "../manager/session-link.ts";
 export const ensureLoaded = async (manager: Manager, threadId: string): Promise<SessionLink> =>
   manager.sessionOf(await resumeThread(manager, threadId, (stored) => manager.configs.resolve({}, stored)));
 
+interface Terms {
+  completesTask?: boolean;
+  /** The store could not take the letter, so this is the only copy. */
+  unsaved?: boolean;
+}
+
 export class Post {
   readonly #manager: Manager;
 
@@ -20,7 +26,7 @@ export class Post {
     this.#manager = manager;
   }
 
-  deliver(sender: LiveThread, letter: Letter, completesTask: boolean): void {
+  deliver(sender: LiveThread, letter: Letter, { completesTask, unsaved }: Terms): void {
     const manager = this.#manager;
     const tree = manager.agents.trees.ofLoaded(sender);
     const recipient = tree?.nodes.get(letter.to);
@@ -28,7 +34,7 @@ export class Post {
     if (recipient && letter.mail.wakes) tree?.setStatus(recipient, "running");
     const cause = sender.session?.spans?.turn;
     manager.inBackground(letter.to, async () => {
-      const session = await this.#hand(letter, cause).catch((error: unknown) => {
+      const session = await this.#hand(letter, unsaved, cause).catch((error: unknown) => {
         if (recipient) tree?.setStatus(recipient, { errored: messageOf(error) });
         throw error;
       });
@@ -51,11 +57,18 @@ export class Post {
     );
   }
 
-  async #hand({ to, mail }: Letter, cause?: Span): Promise<SessionLink | null> {
+  async #hand({ to, mail }: Letter, unsaved = false, cause?: Span): Promise<SessionLink | null> {
     const session = mail.wakes ? await ensureLoaded(this.#manager, to) : (this.#manager.get(to)?.session ?? null);
-    await session?.registered;
-    if (session && mail.wakes) session.thread.cause = cause;
-    session?.commands.cast("receive", mail);
+    if (!session) return null;
+    await session.registered;
+    // An earlier session of the thread may have found the mail in the store, and delivered it.
+    const hadEarlierSession = session.lease !== null && session.lease.epoch > FIRST_EPOCH;
+    if (hadEarlierSession && !unsaved && !(await this.#manager.store.isUndelivered(to, mail.id))) {
+      if (mail.wakes && !session.thread.openTurnId) this.#manager.agents.noteNothingToDo(session.thread);
+      return session;
+    }
+    if (mail.wakes) session.thread.cause = cause;
+    session.commands.cast("receive", mail);
     return session;
   }
 }

@@ -69,7 +69,7 @@ export class Relay {
         this.#requests?.delete(news.ask);
         break;
       case "letter":
-        manager.agents.post.deliver(thread, news.letter, news.completesTask === true);
+        manager.agents.post.deliver(thread, news.letter, { completesTask: news.completesTask });
         break;
       case "turnEnded":
         manager.totals.turns++;

@@ -61,7 +61,7 @@ async function failOpenTurn({ manager, thread, lease }: SessionLink, failure: He
     logError(`Closing the open turn of thread ${thread.id}`, cause);
   }
   if (openTurnId === null) return;
-  if (lastWord && !stored) manager.agents.post.deliver(thread, lastWord, false);
+  if (lastWord && !stored) manager.agents.post.deliver(thread, lastWord, { unsaved: true });
   const atMs = Date.now();
   const turn = stored?.id === openTurnId ? stored : turnOf(openTurnId, atMs, { status: "failed", error, atMs });
   const items = turn.items.filter(({ type }) => type === "agentMessage" && turn.status === "completed");

@@ -89,10 +89,7 @@ export class Conversation {
 
   /** Adds mail that its sender has committed. After a crash the same mail may be offered again. */
   receive(mail: Mail): void {
-    this.#mailSeen ??= new Set();
-    if (this.#mailSeen.has(mail.id)) return;
-    this.#mailSeen.add(mail.id);
-    this.#arrive(mail);
+    if (!this.#mailSeen?.has(mail.id)) this.#arrive(mail);
   }
 
   /** Resolves with true once the inbox holds something, and with false on a timeout or abort. */
@@ -106,6 +103,7 @@ export class Conversation {
   }
 
   #arrive(pending: Pending): void {
+    if (pending.kind === "mail") this.#mailSeen = (this.#mailSeen ?? new Set<string>()).add(pending.id);
     this.inbox.push(pending);
     this.#arrival?.resolve();
     this.#arrival = null;

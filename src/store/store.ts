@@ -174,6 +174,7 @@ export interface Store {
   tree(rootId: string): Promise<StoredAgent[]>;
   /** The undelivered mail of a tree. */
   mail(rootId: string): Promise<Letter[]>;
+  isUndelivered(threadId: string, mailId: string): Promise<boolean>;
 
   /** `created` is false when the key has been used before. */
   createProject(

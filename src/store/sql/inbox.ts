@@ -16,6 +16,9 @@ export const enqueue = (sql: Sql, to: string, pending: Pending): void =>
 export const dequeue = (sql: Sql, key: number, id: string): void =>
   sql.send("DELETE FROM inbox WHERE thread = ? AND id = ?", key, id);
 
+export const isQueued = async (sql: Sql, key: number, id: string): Promise<boolean> =>
+  (await sql.get("SELECT position FROM inbox WHERE thread = ? AND id = ?", key, id)) !== undefined;
+
 export async function inboxOf(sql: Sql, key: number): Promise<Pending[]> {
   const rows = await sql.all<{ body: string }>("SELECT body FROM inbox WHERE thread = ? ORDER BY position", key);
   return rows.map(({ body }) => JSON.parse(body));

@@ -4,7 +4,7 @@ import type { Store } from "../store.ts";
 import { deleteThreads, revert, setArchived, update } from "./changing.ts";
 import { forkPoint } from "./cuts.ts";
 import type { Database, Owners, Sql } from "./database.ts";
-import { mailOfTree } from "./inbox.ts";
+import { isQueued, mailOfTree } from "./inbox.ts";
 import { list, tree } from "./listing.ts";
 import { abandon, claim, closeOpenTurn, isOrphaned, release } from "./ownership.ts";
 import { createProject, deleteProject, listProjects, moveProject, readProject, updateProject } from "./projects.ts";
@@ -81,6 +81,7 @@ export function sqlStore(database: Database, owners: Owners): Store {
     search: (term, query) => database.read((sql) => search(sql, database, term, query)),
     tree: (rootId) => database.read((sql) => tree(sql, rootId)),
     mail: (rootId) => database.read((sql) => mailOfTree(sql, rootId)),
+    isUndelivered: (id, mailId) => readThread(id, (sql, { key }) => isQueued(sql, key, mailId)),
 
     createProject: (...given) => writeProjects((sql) => createProject(sql, ...given)),
     updateProject: (id, fields) => writeProjects((sql) => updateProject(sql, id, fields)),
