@@ -71,7 +71,7 @@ export interface Fleet {
   turnsPerSecond: number;
   tokensPerSecond: number;
   workers: WorkerLoad[];
-  /** The agents that have been longest in one step of a start-up or turn, longest first. */
+  /** The agents that have been longest in one step of a start-up or turn, as `longestWaiting` picks them. */
   waiting: AgentRow[];
   /** The latest sessions that did not end in good order, latest first. */
   failures: EndedSession[];
@@ -115,16 +115,26 @@ export interface Chart {
   transitions: ChartTransition[];
 }
 
-const LIST_LENGTH = 50;
+const MAX_FAILURES = 50;
+const WAITING_OF_EACH_STATE = 5;
+
+/** The first few of each state, so that a long queue hides nothing. Those that only wait for other agents come last. */
+function longestWaiting(rows: AgentRow[]): AgentRow[] {
+  const isLast = ({ state }: AgentRow): number => Number(state.endsWith("AwaitingAgents"));
+  const counts = new Map<string, number>();
+  return rows
+    .sort((a, b) => a.since - b.since)
+    .filter(({ state }) => {
+      const count = counts.get(state) ?? 0;
+      counts.set(state, count + 1);
+      return count < WAITING_OF_EACH_STATE;
+    })
+    .sort((a, b) => isLast(a) - isLast(b));
+}
 
 /** The fleets of several nodes as one. The lists keep their order and their limit. */
 export function mergeFleets(fleets: readonly Fleet[]): Fleet {
   const sum = (figure: (fleet: Fleet) => number): number => fleets.reduce((total, fleet) => total + figure(fleet), 0);
-  const first = <Row>(list: (fleet: Fleet) => Row[], rank: (row: Row) => number): Row[] =>
-    fleets
-      .flatMap(list)
-      .sort((a, b) => rank(a) - rank(b))
-      .slice(0, LIST_LENGTH);
   const names = new Set(fleets.flatMap(({ states }) => Object.keys(states)));
   return {
     atMs: Math.max(...fleets.map(({ atMs }) => atMs)),
@@ -133,14 +143,11 @@ export function mergeFleets(fleets: readonly Fleet[]): Fleet {
     turnsPerSecond: sum(({ turnsPerSecond }) => turnsPerSecond),
     tokensPerSecond: sum(({ tokensPerSecond }) => tokensPerSecond),
     workers: fleets.flatMap(({ workers }) => workers),
-    waiting: first(
-      ({ waiting }) => waiting,
-      ({ since }) => since,
-    ),
-    failures: first(
-      ({ failures }) => failures,
-      ({ atMs }) => -atMs,
-    ),
+    waiting: longestWaiting(fleets.flatMap(({ waiting }) => waiting)),
+    failures: fleets
+      .flatMap(({ failures }) => failures)
+      .sort((a, b) => b.atMs - a.atMs)
+      .slice(0, MAX_FAILURES),
   };
 }
 

@@ -75,5 +75,5 @@ export const showcaseScript: Script = (request, res) => {
   if (name) return reviewer(name, request, res);
   const said = texts.findLast((text) => !text.includes("FINAL_ANSWER")) ?? "";
   if (/review/i.test(said)) return delegate(request, Object.keys(TEAMS), { token_budget: TEAM_TOKEN_BUDGET });
-  return [pause(randomInt(200, 1500)), words(HELP)];
+  return [pause(randomInt(500, 3000)), words(HELP)];
 };

@@ -6,10 +6,11 @@ import { ignore } from "../../support/deferred.ts";
 import { REVIEW_REQUEST, SOURCE, showcaseScript, TEAMS } from "./showcase-script.ts";
 import type { DemoServer, Stage } from "./stage.ts";
 
-const MURMURING_THREADS = 20;
-const MURMUR_INTERVAL_MS = 250;
+const TASKS = ["Summarise ticket", "Translate article", "Triage crash report", "Draft release note", "Label photo set"];
+const MURMURING_THREADS = 60;
+const MURMUR_INTERVAL_MS = 125;
 /** Ten minutes' worth, so that a demo that is left open does not fill the disk. */
-const MURMURS = 2400;
+const MURMURS = 4800;
 
 const input = (text: string) => [{ type: "text" as const, text }];
 
@@ -17,7 +18,7 @@ async function murmur({ rpc }: DemoServer, threadIds: string[]): Promise<void> {
   for (let turn = 0; turn < MURMURS; turn++) {
     await sleep(Math.random() * 2 * MURMUR_INTERVAL_MS);
     const threadId = threadIds[turn % threadIds.length] as string;
-    await rpc.request("turn/start", { threadId, input: input("What can you do?") });
+    await rpc.request("turn/start", { threadId, input: input(`${TASKS[turn % TASKS.length]} ${100 + turn}`) });
   }
 }
 

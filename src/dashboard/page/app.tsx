@@ -1,6 +1,7 @@
-import { type ReactNode, useEffect } from "react";
+import type { ReactNode } from "react";
 import { AgentsView } from "./agents/agents-view.tsx";
 import { FleetView } from "./fleet/fleet-view.tsx";
+import { Keys } from "./keys.tsx";
 import { ManagerView } from "./manager-view.tsx";
 import { Empty } from "./parts.tsx";
 import { notify, useNotice } from "./state/commands.ts";
@@ -9,18 +10,6 @@ import { toggleTheme } from "./state/theme.ts";
 import { linkToView, useView, VIEWS } from "./state/view.ts";
 
 const PAGES = { fleet: FleetView, agents: AgentsView, manager: ManagerView };
-
-function onKey(event: KeyboardEvent): void {
-  const isTyping = (event.target as Element).matches("textarea, select, [type=search]");
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
-  const view = event.key === "/" ? "agents" : VIEWS[Number(event.key) - 1];
-  if (view) location.assign(linkToView(view, useView.getState().threadId));
-  if (event.key === "t") toggleTheme();
-  if (event.key !== "/") return;
-  event.preventDefault();
-  useView.setState({ view: "agents" });
-  requestAnimationFrame(() => document.querySelector<HTMLElement>("[type=search]")?.focus());
-}
 
 function TopBar(): ReactNode {
   const { view: current, threadId } = useView();
@@ -44,6 +33,7 @@ function TopBar(): ReactNode {
       <span className="state-name" role="status" data-tone={isConnected ? "tool" : "fault"}>
         {isConnected ? "Connected" : "Disconnected"}
       </span>
+      <Keys />
       <button
         type="button"
         className="theme"
@@ -72,10 +62,6 @@ export function App(): ReactNode {
   const Page = PAGES[useView(({ view }) => view)];
   const problem = useFleet((state) => state.problem);
   const hasData = useFleet(({ fleet }) => fleet !== null);
-  useEffect(() => {
-    addEventListener("keydown", onKey);
-    return () => removeEventListener("keydown", onKey);
-  }, []);
   return (
     <>
       <TopBar />
@@ -84,7 +70,9 @@ export function App(): ReactNode {
           {problem} Trying again. If it was started anew with another URL, open that one.
         </p>
       )}
-      <main data-stale={problem !== null}>{hasData ? <Page /> : <Empty>Connecting…</Empty>}</main>
+      <main data-stale={problem !== null}>
+        {hasData ? <Page /> : <Empty>{problem ? "There is nothing to show yet." : "Connecting…"}</Empty>}
+      </main>
       <Notice />
     </>
   );

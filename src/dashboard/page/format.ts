@@ -2,7 +2,7 @@
 import type { AgentRow, Ending } from "../../protocol/inspection.ts";
 
 const whole = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
-const short = new Intl.NumberFormat("en-US", { notation: "compact", maximumFractionDigits: 1 });
+const short = new Intl.NumberFormat("en-US", { notation: "compact" });
 const clock = new Intl.DateTimeFormat("en-GB", { timeStyle: "medium" });
 
 export const count = (value: number): string => whole.format(value);
@@ -29,6 +29,9 @@ export const shortId = (threadId: string): string => threadId.slice(-8);
 
 export const nameOf = ({ parentThreadId, path, title, threadId }: AgentRow): string =>
   parentThreadId ? path.slice(path.lastIndexOf("/") + 1) : (title ?? `Thread ${shortId(threadId)}`);
+
+/** For lists that do not show the tree. */
+export const fullNameOf = (row: AgentRow): string => (row.parentThreadId ? row.path : nameOf(row));
 
 export const OUTCOMES: Record<Ending["outcome"], string> = {
   stopped: "Stopped",

@@ -1,6 +1,5 @@
 import type { ReactNode } from "react";
 import type { Chart, ChartTransition } from "../../protocol/inspection.ts";
-import { describeTransition } from "../arrows.ts";
 import { routeOf } from "./chart/route.ts";
 import { Statechart } from "./chart/statechart.tsx";
 import { Timeline } from "./chart/timeline.tsx";
@@ -8,24 +7,26 @@ import { StateName } from "./parts.tsx";
 import { useFleet } from "./state/fleet.ts";
 import { useManagerTrace, useScrubber } from "./state/traces.ts";
 
-/** Most of the manager's work changes no state, and so has no arrow. */
+/** Most of the manager's work changes no state, and so has no arrow. A timeline does not tell which guard held. */
 function Reactions({ chart, taken }: { chart: Chart; taken: ChartTransition[] }): ReactNode {
-  const reactions = chart.transitions.filter(({ target }) => target === null);
+  const reactions = Map.groupBy(
+    chart.transitions.filter(({ target }) => target === null),
+    ({ source, event }) => `${source} ${event}`,
+  );
   return (
     <section className="reactions">
       <h2>Events that change no state</h2>
-      {reactions.map((reaction) => {
-        const [where, what] = [reaction.source ?? "any state", describeTransition(reaction)];
-        return (
-          <p
-            key={where + what}
-            data-lit={taken.some(({ source, event }) => source === reaction.source && event === reaction.event)}
-          >
-            <span className="faint">{where}</span>
-            {what}
-          </p>
-        );
-      })}
+      {Array.from(reactions, ([key, branches]) => (
+        <p key={key} data-lit={branches.some((branch) => taken.includes(branch))}>
+          <span className="faint">{branches[0]?.source ?? "any state"}</span>
+          <span>{branches[0]?.event}</span>
+          <span className="faint">
+            {branches
+              .map(({ guard, actions }) => `${guard ? `if ${guard}, ` : ""}${actions.join(", ")}`)
+              .join("; else ")}
+          </span>
+        </p>
+      ))}
     </section>
   );
 }

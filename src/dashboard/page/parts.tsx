@@ -23,9 +23,11 @@ export const NewThread = (): ReactNode => (
   </button>
 );
 
-export const Card = ({ title, children }: { title: string; children: ReactNode }): ReactNode => (
+export const Card = ({ title, note, children }: { title: string; note?: string; children: ReactNode }): ReactNode => (
   <section className="card" aria-label={title}>
-    <h2>{title}</h2>
+    <h2>
+      {title} {note && <span className="faint">{note}</span>}
+    </h2>
     <div className="scroller">{children}</div>
   </section>
 );

@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { type AgentRow, isAtWork, NOT_LOADED_STATE, type SessionTrace } from "../../../protocol/inspection.ts";
 import { Statechart } from "../chart/statechart.tsx";
 import { Timeline } from "../chart/timeline.tsx";
-import { duration, nameOf, OUTCOMES, shortId } from "../format.ts";
+import { count, duration, fullNameOf, OUTCOMES, shortId } from "../format.ts";
 import { StateName } from "../parts.tsx";
 import { continueTree, forkThread, interruptTree } from "../state/commands.ts";
 import { useFleet, useNowMs } from "../state/fleet.ts";
@@ -83,10 +83,11 @@ export function SessionPane({ threadId, row }: Props): ReactNode {
       <header className="subject">
         <div>
           <h2>
-            {row?.parentThreadId ? row.path : row ? nameOf(row) : "Thread"}
+            <span>{row ? fullNameOf(row) : "Thread"}</span>
             <a className="faint" href={linkTo(threadId)} title={threadId}>
               {shortId(threadId)}
             </a>
+            {row?.tokenBudget && <small className="faint">budget of {count(row.tokenBudget)} tokens</small>}
           </h2>
           <Status row={row} session={session} />
         </div>

@@ -3,11 +3,11 @@ import type { ElkPoint } from "elkjs/lib/elk-api.js";
 import type { ReactNode } from "react";
 import { describeTransition } from "../../arrows.ts";
 import { leafOf } from "../format.ts";
-import { type Layout, LINE_HEIGHT, type PlacedArrow } from "./layout.ts";
+import { LINE_HEIGHT, type PlacedArrow, type PlacedState } from "./drawing.ts";
 
 const CORNER_RADIUS = 6;
 
-export function StateShape({ state, isActive }: { state: Layout["states"][number]; isActive: boolean }): ReactNode {
+export function StateShape({ state, isActive }: { state: PlacedState; isActive: boolean }): ReactNode {
   const { id, name, kind, initial, description, x, y, width, height } = state;
   const isCompound = kind === "compound";
   const nameY = isCompound ? 18 : height / 2;

@@ -5,11 +5,19 @@ import { Empty } from "../parts.tsx";
 import { sendMessage } from "../state/commands.ts";
 import { type Approval, useConversation } from "../state/conversation.ts";
 import { useAgent } from "../state/fleet.ts";
+import type { Entry } from "../state/transcript.ts";
 import { linkTo } from "../state/view.ts";
 import { EntryView } from "./entry.tsx";
 
-function ApprovalCard({ approval, others }: { approval: Approval; others: number }): ReactNode {
-  const { threadId, action, reason, answer } = approval;
+interface ApprovalProps {
+  approval: Approval;
+  /** What is asked about, if it is in the conversation on show. */
+  entry: Entry | undefined;
+  others: number;
+}
+
+function ApprovalCard({ approval, entry, others }: ApprovalProps): ReactNode {
+  const { threadId, cwd, action, reason, answer } = approval;
   const asker = useAgent(threadId);
   return (
     <section className="approval" aria-label="Approval">
@@ -17,8 +25,17 @@ function ApprovalCard({ approval, others }: { approval: Approval; others: number
         <a href={linkTo(threadId)}>{asker?.parentThreadId ? nameOf(asker) : "This agent"}</a> asks for approval
         {others > 0 && <span className="faint"> · {count(others)} more</span>}
       </h3>
-      {reason && <p>{reason}</p>}
-      {action ? <pre>{action}</pre> : <p>The change to files is the last item of its conversation.</p>}
+      <div className="asked">
+        {reason && <p>{reason}</p>}
+        {!action && entry && <EntryView entry={entry} />}
+        {!action && !entry && (
+          <p className="note">
+            The change is in <a href={linkTo(threadId)}>its conversation</a>. It begins:
+          </p>
+        )}
+        {(action || !entry) && <pre>{action ?? asker?.detail?.replace(/^approval of: /, "")}</pre>}
+        {cwd && <p className="note">in {cwd}</p>}
+      </div>
       <button type="button" className="primary" onClick={() => answer("accept")}>
         Approve
       </button>
@@ -39,12 +56,11 @@ function Composer({ row }: { row: AgentRow }): ReactNode {
     setText("");
     if (!(await sendMessage(row, text))) setText((typedSince) => text + typedSince);
   };
-  if (row.parentThreadId) return <footer className="faint">A subagent takes its tasks from other agents.</footer>;
   return (
     <footer>
       <textarea
         aria-label="Message"
-        placeholder="Send a message"
+        placeholder={row.parentThreadId ? "Give it another task" : "Send a message"}
         value={text}
         onChange={({ target }) => setText(target.value)}
         onKeyDown={(event) => {
@@ -81,7 +97,14 @@ export function ConversationPane({ row }: { row: AgentRow }): ReactNode {
           {conversation && !problem && entries.length === 0 && <Empty>Nothing has been said yet.</Empty>}
         </div>
       </div>
-      {approval && <ApprovalCard key={approval.id} approval={approval} others={approvals.length - 1} />}
+      {approval && (
+        <ApprovalCard
+          key={approval.id}
+          approval={approval}
+          entry={entries.find(({ id }) => id === approval.itemId)}
+          others={approvals.length - 1}
+        />
+      )}
       <Composer row={row} />
     </section>
   );

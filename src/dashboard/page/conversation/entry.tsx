@@ -14,18 +14,19 @@ const STATUS = {
   declined: ["declined", "rest"],
 } satisfies Record<string, [string, Tone]>;
 
-const Call = ({
-  title,
-  status,
-  children,
-}: {
+const tailOf = (path: string): string => path.replace(/^.+(\/[^/]+\/[^/]+)$/, "…$1");
+
+interface CallProps {
   title: string;
+  hint?: string;
   status: keyof typeof STATUS;
   children?: ReactNode;
-}): ReactNode => (
+}
+
+const Call = ({ title, hint, status, children }: CallProps): ReactNode => (
   <div className="call">
     <header>
-      <code>{title}</code>
+      <code title={hint}>{title}</code>
       <span className="state-name" data-tone={STATUS[status][1]}>
         {STATUS[status][0]}
       </span>
@@ -69,7 +70,12 @@ export const EntryView = memo(({ entry }: { entry: Entry }): ReactNode => {
       );
     case "fileChange":
       return entry.changes.map((change) => (
-        <Call key={change.path} title={`${change.kind.type} ${change.path}`} status={entry.status}>
+        <Call
+          key={change.path}
+          title={`${change.kind.type} ${tailOf(change.path)}`}
+          hint={change.path}
+          status={entry.status}
+        >
           <Diff {...change} />
         </Call>
       ));

@@ -1,13 +1,13 @@
 import type { ReactNode } from "react";
 import type { Fleet } from "../../../protocol/inspection.ts";
 import { compact, count, megabytes } from "../format.ts";
-import { MAX_SAMPLES, type Sample, useFleet } from "../state/fleet.ts";
+import { type Sample, useFleet } from "../state/fleet.ts";
 
 function Sparkline({ rate }: { rate: keyof Sample }): ReactNode {
   const values = useFleet(({ samples }) => samples).map((sample) => sample[rate]);
   const top = Math.max(...values) || 1;
-  const width = Math.max(values.length - 1, MAX_SAMPLES / 8);
-  const points = values.map((value, index) => `${width - values.length + 1 + index},${1 - value / top}`);
+  const width = Math.max(values.length - 1, 1);
+  const points = values.map((value, index) => `${index},${1 - value / top}`);
   return (
     <svg viewBox={`0 -0.05 ${width} 1.1`} preserveAspectRatio="none" aria-hidden="true">
       <polyline points={points.join(" ")} />

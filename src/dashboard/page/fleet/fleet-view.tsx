@@ -1,5 +1,6 @@
 import type { ReactNode } from "react";
 import { useFleet } from "../state/fleet.ts";
+import { AgentMap } from "./agent-map.tsx";
 import { Figures } from "./figures.tsx";
 import { Failures, States, Waiting, Workers } from "./tables.tsx";
 
@@ -11,6 +12,7 @@ export function FleetView(): ReactNode {
       <Figures fleet={fleet} />
       <States fleet={fleet} />
       <Waiting fleet={fleet} />
+      <AgentMap />
       <Workers fleet={fleet} />
       <Failures fleet={fleet} />
     </div>

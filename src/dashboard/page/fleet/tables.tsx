@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import type { Fleet } from "../../../protocol/inspection.ts";
-import { count, duration, megabytes, nameOf, OUTCOMES, shortId, timeOfDay, toneOf } from "../format.ts";
+import { count, duration, fullNameOf, megabytes, OUTCOMES, shortId, timeOfDay, toneOf } from "../format.ts";
 import { Card, Columns, Empty, Meter, NewThread, StateName } from "../parts.tsx";
 import { useFleet } from "../state/fleet.ts";
 import { linkTo, search } from "../state/view.ts";
@@ -12,8 +12,9 @@ interface Props {
 export function States({ fleet: { states } }: Props): ReactNode {
   const all = useFleet(({ charts }) => charts?.session.states) ?? [];
   const most = Math.max(...Object.values(states), 0);
-  // The states of a turn are always listed, so that the rows keep their places.
-  const shown = all.filter(({ id, kind, parent }) => id in states || (kind === "atomic" && parent !== null));
+  // The states that last are always listed, and first, so that their rows keep their places.
+  const lasting = all.filter(({ kind, parent }) => kind === "atomic" && parent !== null);
+  const shown = [...lasting, ...all.filter((state) => state.id in states && !lasting.includes(state))];
   return (
     <Card title="Sessions by state">
       {most === 0 ? (
@@ -34,7 +35,7 @@ export function States({ fleet: { states } }: Props): ReactNode {
 }
 
 export const Waiting = ({ fleet: { waiting, atMs } }: Props): ReactNode => (
-  <Card title="Waiting longest">
+  <Card title="Waiting longest" note="up to five of each state">
     {waiting.length === 0 ? (
       <Empty>No agent is waiting on anything.</Empty>
     ) : (
@@ -44,7 +45,9 @@ export const Waiting = ({ fleet: { waiting, atMs } }: Props): ReactNode => (
           {waiting.map((row) => (
             <tr key={row.threadId}>
               <td>
-                <a href={linkTo(row.threadId)}>{row.parentThreadId ? row.path : nameOf(row)}</a>
+                <a href={linkTo(row.threadId)} title={fullNameOf(row)}>
+                  {fullNameOf(row)}
+                </a>
               </td>
               <td>
                 <StateName state={row.state} />

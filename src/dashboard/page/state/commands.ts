@@ -42,8 +42,9 @@ export const continueTree = (threadId: string): Promise<boolean> =>
     if (continued.length === 0) notify("Nothing to continue: no turn here was cut short by a crash or a shutdown.");
   });
 
-export const sendMessage = ({ threadId, state }: AgentRow, text: string): Promise<boolean> =>
+export const sendMessage = ({ threadId, parentThreadId, state }: AgentRow, text: string): Promise<boolean> =>
   run(async (rpc) => {
+    if (parentThreadId) return rpc.request("heddle/agent/followup", { threadId, message: text });
     if (state === NOT_LOADED_STATE) await rpc.request("thread/resume", { threadId, excludeTurns: true });
-    await rpc.request("turn/start", { threadId, input: [{ type: "text", text }] });
+    return rpc.request("turn/start", { threadId, input: [{ type: "text", text }] });
   });

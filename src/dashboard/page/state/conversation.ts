@@ -12,6 +12,8 @@ export type Decision = "accept" | "acceptForSession" | "decline";
 export interface Approval {
   id: string;
   threadId: string;
+  itemId: string | null;
+  cwd: string | null;
   /** The command, or the question. A change to files has neither: it is among the entries. */
   action: string | null;
   reason: string | null;
@@ -40,11 +42,13 @@ async function join(rpc: RpcClient, { threadId, ephemeral, isLoaded }: Subject):
 }
 
 function approvalOf(rpc: RpcClient, id: string | number, method: string, params: object): Approval {
-  const { threadId = "", command, message, reason } = params as Partial<Record<string, string>>;
+  const { threadId = "", itemId, cwd, command, message, reason } = params as Partial<Record<string, string>>;
   const isQuestion = method === "mcpServer/elicitation/request";
   return {
     id: String(id),
     threadId,
+    itemId: itemId ?? null,
+    cwd: cwd ?? null,
     action: command ?? message ?? null,
     reason: reason ?? null,
     answer: (decision) => rpc.send({ id, result: isQuestion ? { action: decision } : { decision } }),

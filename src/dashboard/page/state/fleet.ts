@@ -8,6 +8,7 @@ import {
   type FleetUpdate,
   NOT_LOADED_STATE,
 } from "../../../protocol/inspection.ts";
+import { ignore } from "../../../support/deferred.ts";
 import { keepChannel } from "./channel.ts";
 import { recentThreads, storedTree } from "./stored.ts";
 
@@ -28,7 +29,7 @@ interface FleetState {
   opened: AgentRow[];
 }
 
-export const MAX_SAMPLES = 240;
+const MAX_SAMPLES = 240;
 const RECENT_REFRESH_MS = 2000;
 
 export const useFleet = create<FleetState>(() => ({
@@ -74,7 +75,7 @@ async function follow(rpc: RpcClient): Promise<never> {
     if (Date.now() - recentAtMs > RECENT_REFRESH_MS) {
       recentAtMs = Date.now();
       // Not awaited: a stuck store is one of the things that this page must be able to show.
-      recentThreads(rpc).then((recent) => useFleet.setState({ recent }), console.warn);
+      recentThreads(rpc).then((recent) => useFleet.setState({ recent }), ignore);
     }
     // A hidden tab gets no frames, and so costs the server nothing.
     await new Promise(requestAnimationFrame);

@@ -15,6 +15,10 @@ const matches = ({ title, path, state, detail, threadId }: AgentRow, words: stri
   return words.every((word) => text.includes(word));
 };
 
+/** Thread ids begin with their time of creation. */
+export const oldestFirst = (rows: ReadonlyMap<string, AgentRow>): AgentRow[] =>
+  [...rows.values()].sort((a, b) => (a.threadId < b.threadId ? -1 : 1));
+
 /** A search keeps the ancestors of what it finds, and looks inside collapsed agents too. */
 export function treeLines(
   rows: ReadonlyMap<string, AgentRow>,
@@ -22,10 +26,8 @@ export function treeLines(
   collapsed: ReadonlySet<string>,
 ): TreeLine[] {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  // Thread ids begin with their time of creation.
-  const oldestFirst = [...rows.values()].sort((a, b) => (a.threadId < b.threadId ? -1 : 1));
   const children = new Map<string | null, AgentRow[]>();
-  for (const row of oldestFirst) {
+  for (const row of oldestFirst(rows)) {
     const parent = rows.has(row.parentThreadId ?? "") ? row.parentThreadId : null;
     if (!children.get(parent)?.push(row)) children.set(parent, [row]);
   }
