@@ -1,5 +1,4 @@
 // The inspection stream as the events of `@statelyai/inspect`. States and event names cross over; contexts never do.
-import type { StatelyInspectionEvent } from "@statelyai/inspect";
 import type { StateValue } from "xstate";
 import type { RpcClient } from "../client/rpc-client.ts";
 import {
@@ -12,6 +11,13 @@ import {
 
 /** The release of `@statelyai/inspect` whose events these are. */
 const EVENTS_VERSION = "0.7.2";
+
+/** Stately's own declarations need the DOM's, which a user on Node lacks. Its adapters fit this. */
+export interface StatelyAdapter {
+  send(event: { type: string; sessionId: string }): void;
+}
+
+type StatelyEvent = Parameters<StatelyAdapter["send"]>[0];
 
 export interface StatelyOptions {
   /** Ends the relay. */
@@ -45,7 +51,12 @@ function configOf(chart: Chart, id: string | null = null): object {
 const nested = ([name = "", ...inner]: string[]): StateValue => (inner.length ? { [name]: nested(inner) } : name);
 
 /** The events of a session's transitions, but for the first `sent` of all that it has had. */
-function* eventsOf(definition: string, row: AgentRow, session: SessionTrace, sent: number): Generator<object> {
+function* eventsOf(
+  definition: string,
+  row: AgentRow,
+  session: SessionTrace,
+  sent: number,
+): Generator<StatelyEvent & Record<string, unknown>> {
   const { transitions, gap, ending } = session;
   const sessionId = `${row.threadId}:${session.id}`;
   for (const [index, { state, event: type, atMs }] of transitions.entries()) {
@@ -64,7 +75,7 @@ function* eventsOf(definition: string, row: AgentRow, session: SessionTrace, sen
 /** Relays every session to an inspector's `adapter`, as one actor each. It rejects if the connection ends. */
 export async function inspectWithStately(
   heddle: Pick<RpcClient, "request">,
-  adapter: { send(event: StatelyInspectionEvent): void },
+  adapter: StatelyAdapter,
   { signal, filter = () => true }: StatelyOptions = {},
 ): Promise<void> {
   const definition = JSON.stringify(configOf((await heddle.request("heddle/inspect/charts", {})).session));
@@ -77,7 +88,7 @@ export async function inspectWithStately(
     const before = threads.get(row.threadId)?.sent;
     for (const session of sessions) {
       for (const event of eventsOf(definition, row, session, before?.get(session.id) ?? 0)) {
-        adapter.send(event as StatelyInspectionEvent);
+        adapter.send(event);
       }
     }
     const sent = new Map(sessions.map(({ id, transitions, gap }) => [id, transitions.length + (gap?.length ?? 0)]));
