@@ -40,6 +40,7 @@ export class AgentTree {
   /** How many operations are using it. */
   users = 0;
   readonly #running = new Set<AgentNode>();
+  readonly #closing = new Set<AgentNode>();
 
   constructor(rootId: string, limits: AgentLimits, stored: readonly StoredAgent[]) {
     this.rootId = rootId;
@@ -74,6 +75,7 @@ export class AgentTree {
     const { maxDepth, maxTotal } = this.limits;
     const path = `${parent.path}/${name}`;
     if (parent.edge === "Closed") throw invalidRequest(`agent ${parent.path} is closed`);
+    this.checkNotClosing(parent);
     if (parent.children.has(name)) throw invalidRequest(`The agent ${path} already exists. Choose another task_name.`);
     if (parent.ancestors.length >= maxDepth) throw limitReached(`Agent limit reached: max_depth is ${maxDepth}.`);
     if (this.nodes.size > maxTotal) throw limitReached(`Agent limit reached: max_total is ${maxTotal}.`);
@@ -81,6 +83,17 @@ export class AgentTree {
     const node = this.#add(parent, path, terms);
     this.setStatus(node, "running");
     return node;
+  }
+
+  /** Meanwhile nothing is spawned or loaded at or below `top`, so what is unloaded there stays so. */
+  whileClosing(top: AgentNode, work: () => Promise<void>): Promise<void> {
+    this.#closing.add(top);
+    return work().finally(() => this.#closing.delete(top));
+  }
+
+  checkNotClosing(node: AgentNode): void {
+    if ([node, ...node.ancestors].some((each) => this.#closing.has(each)))
+      throw invalidRequest(`agent ${node.path} is being closed, archived or deleted`);
   }
 
   checkRoomToRun(): void {

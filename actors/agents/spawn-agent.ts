@@ -92,7 +92,8 @@ async function historyFrom(
   { fork_turns }: SpawnOptions,
 ): Promise<InitialHistory> {
   if (fork_turns === "none") return { type: "new" };
-  if (!parent.record.ephemeral) return forkedHistory(manager, parent.record, {});
+  if (!parent.record.ephemeral)
+    return forkedHistory(manager, parent.record, await manager.store.forkPoint(parent.id, { type: "now" }));
   return { type: "forked", source: parent.record, snapshot: (await parent.session?.commands.call("snapshot")) ?? [] };
 }
 

@@ -50,20 +50,24 @@ export function interruptSubtree(manager: Manager, tree: AgentTree, top: AgentNo
   });
 }
 
-/** Stops and unloads them all, and returns them. */
-export async function unloadSubtree(
+/** Stops and unloads them all, and keeps them so while `then` records what became of them. */
+export function unloadSubtree(
   manager: Manager,
   tree: AgentTree,
   top: AgentNode,
+  then: (nodes: AgentNode[], ids: string[]) => Promise<void>,
   options?: UnloadOptions,
-): Promise<AgentNode[]> {
-  await interruptSubtree(manager, tree, top);
-  const nodes = subtreeOf(top);
-  await forEach(manager, top, nodes, async ({ id }) => {
-    const thread = manager.get(id);
-    if (thread) await manager.unload(thread, options);
+): Promise<void> {
+  return tree.whileClosing(top, async () => {
+    await interruptSubtree(manager, tree, top);
+    const nodes = subtreeOf(top);
+    const ids = await forEach(manager, top, nodes, async ({ id }) => {
+      const thread = manager.get(id);
+      if (thread) await manager.unload(thread, options);
+      return id;
+    });
+    await then(nodes, ids);
   });
-  return nodes;
 }
 
 /** A worktree that cannot be removed safely is kept, with all the work in it. */
@@ -76,20 +80,13 @@ export async function discardWorktrees(manager: Manager, nodes: readonly AgentNo
   }
 }
 
-export async function closeSubtree(
-  manager: Manager,
-  tree: AgentTree,
-  top: AgentNode,
-  ephemeral: boolean,
-): Promise<void> {
-  const nodes = await unloadSubtree(manager, tree, top, { closes: true });
-  if (!ephemeral)
-    await manager.store.setEdges(
-      nodes.map(({ id }) => id),
-      "Closed",
-    );
-  for (const node of nodes) node.edge = "Closed";
-  await discardWorktrees(manager, nodes);
+export function closeSubtree(manager: Manager, tree: AgentTree, top: AgentNode, ephemeral: boolean): Promise<void> {
+  const close = async (nodes: AgentNode[], ids: string[]): Promise<void> => {
+    if (!ephemeral) await manager.store.setEdges(ids, "Closed");
+    for (const node of nodes) node.edge = "Closed";
+    await discardWorktrees(manager, nodes);
+  };
+  return unloadSubtree(manager, tree, top, close, { closes: true });
 }
 
 /** Returns the agents whose turns were carried on. */

@@ -4,7 +4,7 @@ import { TURN_ABORTED } from "../../src/protocol/log.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadSettings } from "../../src/protocol/settings.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
-import type { ForkCut } from "../../src/store/store.ts";
+import type { ForkCut, ForkPoint } from "../../src/store/store.ts";
 import { ignore } from "../../src/support/deferred.ts";
 import type { LiveThread } from "./live-thread.ts";
 import type { Manager } from "./manager.ts";
@@ -25,9 +25,10 @@ export async function loadThread(
     const config = await configure(claim.record.settings);
     const request: SpawnRequest = { ...options, config, history: { type: "resumed", claim } };
     if (!spawnOriginOf(claim.record.source)) return await manager.create(request);
-    return await manager.agents.trees.use(claim.record, (tree, node) =>
-      manager.create({ ...request, placement: tree.placementOf(node) }),
-    );
+    return await manager.agents.trees.use(claim.record, (tree, node) => {
+      tree.checkNotClosing(node);
+      return manager.create({ ...request, placement: tree.placementOf(node) });
+    });
   } catch (error) {
     await manager.store.release(claim.lease).catch(ignore);
     throw error;
@@ -61,9 +62,9 @@ export interface ForkOptions extends ThreadOptions {
 export async function forkedHistory(
   { store }: Manager,
   source: ThreadRecord,
-  options: ForkOptions,
+  point: ForkPoint,
+  options: ForkOptions = {},
 ): Promise<InitialHistory> {
-  const point = await store.forkPoint(source.id, options.cut ?? { type: "now" });
   const base = { ...point, copy: options.copy };
   if (!options.ephemeral) return { type: "forked", source, base };
   const snapshot = await store.modelHistory(source.id, point.seq);
@@ -79,9 +80,12 @@ export async function forkThread(
 ): Promise<LiveThread> {
   if (manager.get(sourceId)?.record.ephemeral)
     throw invalidRequest(`thread ${sourceId} is ephemeral, so it cannot be forked`);
+  // Both are asked at once, but a missing source is the better error.
+  const point = manager.store.forkPoint(sourceId, options.cut ?? { type: "now" });
+  point.catch(ignore);
   const source = await manager.store.read(sourceId);
   if (!source) throw manager.explained(sourceId, noRolloutFound(sourceId));
   if (source.archived) throw invalidRequest(`thread ${sourceId} is archived: unarchive it first`);
   const config = await configure(source.settings);
-  return manager.create({ ...options, config, history: await forkedHistory(manager, source, options) });
+  return manager.create({ ...options, config, history: await forkedHistory(manager, source, await point, options) });
 }

@@ -1,7 +1,7 @@
 // The methods that change a thread from outside its turns.
 import { rm } from "node:fs/promises";
 import * as z from "zod";
-import { type AgentNode, subtreeOf } from "../../../actors/agents/agent-tree.ts";
+import { subtreeOf } from "../../../actors/agents/agent-tree.ts";
 import { discardWorktrees, unloadSubtree } from "../../../actors/agents/subtree.ts";
 import { IDLE, NOT_LOADED } from "../../../actors/manager/live-thread.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
@@ -19,8 +19,6 @@ function announceEach({ manager, afterReply }: Context, notification: string, th
     for (const threadId of threadIds) manager.clients.broadcast(notification, { threadId });
   });
 }
-
-const idsOf = (nodes: AgentNode[]): string[] => nodes.map(({ id }) => id);
 
 export const changeMethods = {
   "thread/name/set": method({
@@ -97,11 +95,12 @@ export const changeMethods = {
       const { manager } = context;
       const record = await storedRecord(manager, threadId, "archiving");
       if (record.archived) throw invalidRequest(`no rollout found for thread id ${threadId}: it is archived already`);
-      await manager.agents.trees.use(record, async (tree, top) => {
-        const ids = idsOf(await unloadSubtree(manager, tree, top));
-        await manager.store.setArchived(ids, true);
-        announceEach(context, "thread/archived", ids);
-      });
+      await manager.agents.trees.use(record, (tree, top) =>
+        unloadSubtree(manager, tree, top, async (_, ids) => {
+          await manager.store.setArchived(ids, true);
+          announceEach(context, "thread/archived", ids);
+        }),
+      );
       return {};
     },
   }),
@@ -112,7 +111,7 @@ export const changeMethods = {
       const { manager } = context;
       const record = await manager.store.read(threadId);
       if (!record?.archived) throw invalidRequest(`no archived rollout found for thread id ${threadId}`);
-      const ids = await manager.agents.trees.use(record, (_, top) => idsOf(subtreeOf(top)));
+      const ids = await manager.agents.trees.use(record, (_, top) => subtreeOf(top).map(({ id }) => id));
       await manager.store.setArchived(ids, false);
       announceEach(context, "thread/unarchived", ids);
       return { thread: viewOf(manager, await currentRecord(manager, threadId)) };
@@ -124,16 +123,17 @@ export const changeMethods = {
     async handle({ threadId }, context) {
       const { manager } = context;
       const record = await storedRecord(manager, threadId, "deletion");
-      await manager.agents.trees.use(record, async (tree, top) => {
-        const nodes = await unloadSubtree(manager, tree, top);
-        const ids = new Set(idsOf(nodes));
-        const stored = (await manager.store.tree(tree.rootId)).filter(({ thread }) => ids.has(thread.id));
-        await manager.store.delete([...ids]);
-        for (const node of nodes) tree.remove(node);
-        for (const { thread } of stored) await rm(rolloutPath(manager.home, thread), { force: true });
-        await discardWorktrees(manager, nodes);
-        announceEach(context, "thread/deleted", [...ids]);
-      });
+      await manager.agents.trees.use(record, (tree, top) =>
+        unloadSubtree(manager, tree, top, async (nodes, ids) => {
+          const doomed = new Set(ids);
+          const stored = (await manager.store.tree(tree.rootId)).filter(({ thread }) => doomed.has(thread.id));
+          await manager.store.delete(ids);
+          for (const node of nodes) tree.remove(node);
+          for (const { thread } of stored) await rm(rolloutPath(manager.home, thread), { force: true });
+          await discardWorktrees(manager, nodes);
+          announceEach(context, "thread/deleted", ids);
+        }),
+      );
       return {};
     },
   }),

@@ -38,8 +38,10 @@ export async function revert(sql: Sql, owners: Owners, id: string, beforeTurnId:
 export async function setArchived(sql: Sql, owners: Owners, ids: string[], archived: boolean): Promise<void> {
   for (const id of ids) {
     const row = await requireFree(sql, owners, id);
+    if (row.archived === Number(archived)) continue;
     await closeOpenTurn(sql, row, null);
-    updateColumns(sql, row.key, { archived: Number(archived) });
+    // A session that was being loaded meanwhile loses its right to write.
+    updateColumns(sql, row.key, { archived: Number(archived), owner: null, epoch: row.epoch + 1 });
   }
 }
 
