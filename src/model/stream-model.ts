@@ -10,7 +10,7 @@ import { responses } from "./responses/wire.ts";
 import { dropIdleSockets, makeRoom, type Route, routeTo } from "./routes.ts";
 import { releaseSocket, reserveSocket } from "./sockets.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "./types.ts";
-import type { ReplySink, Wire } from "./wire.ts";
+import type { Body, ReplySink, Wire } from "./wire.ts";
 
 export { setSocketShare } from "./sockets.ts";
 
@@ -63,10 +63,15 @@ function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
   };
 }
 
-function open({ route, endpoint: { url, headers }, provider }: Call): ClientRequest {
+function open({ route, endpoint: { url, headers }, provider }: Call, body: Body): ClientRequest {
+  const length = body.reduce((total, piece) => total + Buffer.byteLength(piece), 0);
   makeRoom(route);
   try {
-    return route.request(url, { method: "POST", agent: route.agent, headers });
+    return route.request(url, {
+      method: "POST",
+      agent: route.agent,
+      headers: { ...headers, "content-length": length },
+    });
   } catch (error) {
     throw finalFailure(`${messageOf(error)}. Check the key and headers of the provider "${provider.id}".`);
   }
@@ -78,7 +83,9 @@ function send(call: Call): Promise<ModelReply> {
   try {
     signal.throwIfAborted();
     const { body, decoder } = call.wire.prepare(call.request, guarded(listener, signal));
-    const request = open(call).once("close", releaseSocket).end(body);
+    const request = open(call, body).once("close", releaseSocket);
+    for (const piece of body) request.write(piece);
+    request.end();
     const idleTimeoutMs = provider.streamIdleTimeoutMs;
     return readReply(request, { label: call.endpoint.label, decoder, listener, idleTimeoutMs, signal });
   } catch (error) {

@@ -15,12 +15,15 @@ export interface Decoder {
   end?(): ModelReply | undefined;
 }
 
+/** A request's JSON, in pieces. */
+export type Body = (string | Buffer)[];
+
 export interface Wire {
   /** Follows the provider's base URL. */
   path: string;
   headers(key: string | null): Record<string, string>;
   /** The decoder lives as long as the stream, so it must not keep the body or a parsed history. */
-  prepare(request: ModelRequest, sink: ReplySink): { body: string; decoder: Decoder };
+  prepare(request: ModelRequest, sink: ReplySink): { body: Body; decoder: Decoder };
 }
 
 export const bearer = (key: string | null): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {});

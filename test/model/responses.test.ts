@@ -137,3 +137,14 @@ test("the token limit truncates a reply and drops its half call, while a filter 
   model.script = stopped("content_filter");
   expect((await failureOf(ask(providerAt(model.url)))).message).toContain("content_filter");
 });
+
+test("a long history is sent whole as it grows, is rewritten, and loses its instructions", async () => {
+  const model = await modelWith();
+  const [a, b, c, d] = ["aé", "b😀", "c", "d"].map((text) => text.repeat(20_000));
+  const histories = [[a], [a, b], [a, b, "short"], [a, b, "other"], [a, b, "other", c, d], [a], [d, c]];
+  for (const [index, texts] of histories.entries()) {
+    const items = texts.map((text) => textMessage("user", text));
+    await ask(providerAt(model.url), requestOf(items, index % 3 === 2 ? { instructions: "" } : {}));
+  }
+  expect(model.requests.map((request) => textsOf(request, "user"))).toEqual(histories);
+});

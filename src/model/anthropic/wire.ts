@@ -95,6 +95,6 @@ export const anthropic: Wire = {
       messages: rounds.flatMap((round, index) => messagesOf(round, owner, index >= rounds.length - 2)),
       ...generationOf(request),
     };
-    return { body: JSON.stringify(params), decoder: new AnthropicDecoder(sink, flatTools, owner) };
+    return { body: [JSON.stringify(params)], decoder: new AnthropicDecoder(sink, flatTools, owner) };
   },
 };

@@ -97,6 +97,6 @@ export const chat: Wire = {
         : undefined,
     };
     const pastCallIds = new Set(rounds.flatMap(callsOf).map(({ id }) => id));
-    return { body: JSON.stringify(params), decoder: new ChatDecoder(sink, tools, model, pastCallIds) };
+    return { body: [JSON.stringify(params)], decoder: new ChatDecoder(sink, tools, model, pastCallIds) };
   },
 };

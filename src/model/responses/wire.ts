@@ -3,9 +3,9 @@ import type { ResponseCreateParamsStreaming } from "openai/resources/responses/r
 import type { ReasoningEffort } from "openai/resources/shared";
 import { type ToolSpec, textMessage } from "../../protocol/model-items.ts";
 import type { ModelRequest } from "../types.ts";
-import { bearer, byIdentity, tierOf, type Wire } from "../wire.ts";
+import { type Body, bearer, byIdentity, tierOf, type Wire } from "../wire.ts";
 import { ResponsesDecoder } from "./decoder.ts";
-import { replayed } from "./replay.ts";
+import { encodedInput } from "./encoded-input.ts";
 
 type Params = ResponseCreateParamsStreaming;
 
@@ -31,14 +31,12 @@ function settingsOf(request: ModelRequest): Params {
   };
 }
 
-function bodyOf(request: ModelRequest): string {
-  const input = request.instructions ? [JSON.stringify(textMessage("developer", request.instructions))] : [];
-  for (const json of request.input) {
-    const item = replayed(json);
-    if (item !== null) input.push(item);
-  }
+function bodyOf(request: ModelRequest): Body {
   const settings = JSON.stringify(settingsOf(request)).slice(0, -1);
-  return `${settings},"tools":${toolsJson(request.tools)},"input":[${input.join(",")}]}`;
+  const instructions = request.instructions && JSON.stringify(textMessage("developer", request.instructions));
+  const input = encodedInput(request.caller.threadId, request.input);
+  const rest = instructions ? input : input.slice(",".length);
+  return [`${settings},"tools":${toolsJson(request.tools)},"input":[${instructions}`, rest, "]}"];
 }
 
 export const responses: Wire = {
