@@ -1,5 +1,5 @@
 // Large values are stored once, by hash. The JSON that held one keeps a marker in its place.
-import { createHash } from "node:crypto";
+import { hash } from "node:crypto";
 import type { Sql } from "./database.ts";
 
 // JSON escapes every control character, so no user's text can pass for a marker.
@@ -10,11 +10,10 @@ const MIN_BLOB_LENGTH = 256;
 /** Stores `text` unless it is small, and returns what stands for it. */
 export async function share(sql: Sql, text: string): Promise<string> {
   if (text.length < MIN_BLOB_LENGTH) return text;
-  const hash = createHash("sha256").update(text).digest("base64");
   // The count is kept apart from the value, so that counting never rewrites a large row.
   const { id, uses } = (await sql.get<{ id: number; uses: number }>(
     "INSERT INTO blobs (hash, uses) VALUES (?, 1) ON CONFLICT (hash) DO UPDATE SET uses = blobs.uses + 1 RETURNING id, uses",
-    hash,
+    hash("sha256", text, "base64"),
   )) as { id: number; uses: number };
   if (uses === 1) sql.send("INSERT INTO blob_values (id, body) VALUES (?, ?)", id, text);
   return `${MARK}${id}${MARK}`;
@@ -29,12 +28,15 @@ async function rejoin(pieces: string[], replace: (piece: string) => Promise<stri
 export const shareImages = (sql: Sql, json: string): Promise<string> =>
   rejoin(json.split(DATA_URL), (url) => share(sql, url));
 
-/** An object's JSON, with each large field shared. */
+/** An object's JSON, with each large field shared by itself and the other fields together. */
 export async function shareFields(sql: Sql, object: object): Promise<string> {
-  const fields: string[] = [];
-  for (const [name, value] of Object.entries(object))
-    fields.push(`"${name}":${await share(sql, JSON.stringify(value))}`);
-  return `{${fields.join(",")}}`;
+  const [large, small]: [string[], string[]] = [[], []];
+  for (const [name, value] of Object.entries(object)) {
+    const field = `"${name}":${JSON.stringify(value)}`;
+    if (field.length < MIN_BLOB_LENGTH) small.push(field);
+    else large.push(await share(sql, field));
+  }
+  return `{${[await share(sql, small.join()), ...large].join()}}`;
 }
 
 async function sharedValue(sql: Sql, id: string): Promise<string> {
