@@ -14,6 +14,15 @@ const PROGRAMS = {
   terminal: "src/process/terminal-main.ts",
 };
 
+/** No host can start before piscina has loaded, so it is bundled. Its worker file stays in the pinned package. */
+const piscinaWorkerFile = {
+  name: "piscina-worker-file",
+  transform: {
+    filter: { id: /piscina.dist.index\.js$/ },
+    handler: (code) => code.replace("__dirname", 'require.resolve("piscina"), ".."'),
+  },
+};
+
 /** V8 compiles a function at its first call, and caches only what it has compiled, unless it is told not to be lazy. */
 function compiled(code) {
   setFlagsFromString("--no-lazy");
@@ -29,7 +38,8 @@ export async function buildPrograms() {
     const { output } = await build({
       input: { main: input },
       platform: "node",
-      external: bundling.external,
+      external: bundling.external.filter((name) => name !== "piscina"),
+      plugins: [piscinaWorkerFile],
       resolve: { mainFields: bundling.mainFields },
       transform: { target: bundling.target },
       // Building a schema has no effect, so a program that never uses one can leave it out.

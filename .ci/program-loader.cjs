@@ -18,4 +18,6 @@ function load(id) {
   return chunks.get(id).exports;
 }
 
+load.resolve = require.resolve;
+
 module.exports = load("./main.js");

@@ -1,7 +1,8 @@
 // The latest row of each agent, in the order of change. A watcher holds only a cursor into it, so however far one
 // falls behind, nothing queues up and it gets each agent once.
-import { v7 as uuid } from "uuid";
+
 import type { AgentRow, FleetUpdate } from "../../src/protocol/inspection.ts";
+import { uuid } from "../../src/support/uuid.ts";
 
 const MAX_ROWS_IN_UPDATE = 2000;
 /** Past this many, removals are forgotten, and watchers start over. */

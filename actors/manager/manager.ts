@@ -1,7 +1,6 @@
 // The manager actor: it owns the registry of loaded threads, and is the only one to write it.
 
 import { LRUCache } from "lru-cache";
-import { v7 as uuid } from "uuid";
 import { type Actor, createActor, waitFor } from "xstate";
 import { managerMachine } from "../../machines/manager.ts";
 import type { ConfigLoader } from "../../src/config/config-loader.ts";
@@ -10,6 +9,7 @@ import { alreadyRunning, HeddleError, shuttingDown, threadNotFound } from "../..
 import type { ThreadStatus } from "../../src/protocol/thread.ts";
 import type { Store } from "../../src/store/store.ts";
 import { logError } from "../../src/support/log.ts";
+import { uuid } from "../../src/support/uuid.ts";
 import type { Tracing } from "../../src/tracing/span.ts";
 import { Agents } from "../agents/agents.ts";
 import type { SessionPool } from "../session/contract.ts";

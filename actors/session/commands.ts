@@ -1,5 +1,5 @@
 // What the main thread can ask of a session. A command checks, tells the machine, and answers once it is committed.
-import { v7 as uuid } from "uuid";
+
 import { modelItemsOf } from "../../src/conversation/user-input.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
@@ -8,6 +8,7 @@ import { type Mail, type Pending, TURN_ABORTED } from "../../src/protocol/log.ts
 import type { JsonSchema, ModelItem } from "../../src/protocol/model-items.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import { settingsView } from "../../src/protocol/settings-view.ts";
+import { uuid } from "../../src/support/uuid.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import type { AgentHandle, ClientAnswer, SessionCommands, SessionReport, UserMessage } from "./contract.ts";
 import type { RunningTurn } from "./running-turn.ts";

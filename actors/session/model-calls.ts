@@ -1,5 +1,5 @@
 // The two things that a turn asks of the model: a reply, or a summary.
-import { v7 as uuid } from "uuid";
+
 import { BASE_INSTRUCTIONS } from "../../src/conversation/base-instructions.ts";
 import { COMPACTION_PROMPT, compactedHistory, newerHalf } from "../../src/conversation/compaction.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "../../src/model/types.ts";
@@ -15,6 +15,7 @@ import {
 } from "../../src/protocol/model-items.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
 import { ignore } from "../../src/support/deferred.ts";
+import { uuid } from "../../src/support/uuid.ts";
 import { NO_TOKENS } from "./conversation.ts";
 import type { RunningTurn } from "./running-turn.ts";
 

@@ -1,7 +1,6 @@
 // The effects of one turn. The chart decides which runs when; none of them decides what comes next.
 
 import { setMaxListeners } from "node:events";
-import { v7 as uuid } from "uuid";
 import type { CallActivity, Step, TurnEffects, TurnEnding, TurnPlan } from "../../machines/session-setup.ts";
 import { finalAnswer } from "../../src/conversation/mail.ts";
 import { ModelError } from "../../src/model/types.ts";
@@ -10,6 +9,7 @@ import { HeddleError } from "../../src/protocol/errors.ts";
 import { type Item, type Turn, type TurnError, turnError, turnOf } from "../../src/protocol/items.ts";
 import { TURN_ABORTED } from "../../src/protocol/log.ts";
 import { type CallItem, type JsonSchema, textMessage } from "../../src/protocol/model-items.ts";
+import { uuid } from "../../src/support/uuid.ts";
 import type { TurnContext } from "../../src/tools/types.ts";
 import { FinalChecks } from "./final-checks.ts";
 import { compactHistory, sampleReply } from "./model-calls.ts";

@@ -1,10 +1,11 @@
 // Messages between agents. Each is plain user text, which every provider can read and none takes for a developer's.
-import { v7 as uuid } from "uuid";
+
 import type { AgentStatus } from "../protocol/agents.ts";
 import type { Mail } from "../protocol/log.ts";
 import { textMessage } from "../protocol/model-items.ts";
 import { spawnOriginOf, type ThreadIdentity } from "../protocol/thread.ts";
 import type { Letter } from "../store/store.ts";
+import { uuid } from "../support/uuid.ts";
 
 export function composeMail(
   kind: "NEW_TASK" | "MESSAGE" | "FINAL_ANSWER",

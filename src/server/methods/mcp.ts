@@ -1,8 +1,8 @@
-import { v7 as uuid } from "uuid";
 import * as z from "zod";
 import { offsetPage } from "../../config/queries/offset-page.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import { ThreadId } from "../../protocol/thread.ts";
+import { uuid } from "../../support/uuid.ts";
 import { method } from "../method.ts";
 
 export const mcpMethods = {

@@ -1,9 +1,9 @@
 import { isAbsolute, resolve } from "node:path";
-import { v7 as uuid } from "uuid";
 import * as z from "zod";
 import { HeddleError, invalidParams } from "../../protocol/errors.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import type { Project, ProjectFields } from "../../store/store.ts";
+import { uuid } from "../../support/uuid.ts";
 import { type Context, method } from "../method.ts";
 
 const Fields = z.object({
