@@ -6,7 +6,7 @@ import { expect, test } from "vitest";
 import { textsOf } from "../../src/testing/index.ts";
 import { input, TestClient } from "../support/client.ts";
 import { lastUserText } from "../support/site.ts";
-import { ACP_ADAPTER, TAP } from "./support/programs.ts";
+import { ACP_ADAPTER, EVERYTHING, TAP } from "./support/programs.ts";
 import { compatSite, expectConformance, refusedIn } from "./support/site.ts";
 
 async function openEditor(site) {
@@ -28,7 +28,10 @@ async function openEditor(site) {
 
 test("the ACP adapter prompts, asks permission, cancels, and lists and loads its session after a restart", async () => {
   const site = await compatSite();
-  const place = { cwd: site.cwd, mcpServers: [] };
+  const place = {
+    cwd: site.cwd,
+    mcpServers: [{ name: "all", command: process.execPath, args: [EVERYTHING, "stdio"], env: [] }],
+  };
   let editor = await openEditor(site);
   const { sessionId } = await editor.call("session/new", place);
   const prompt = async (text: string) =>
@@ -55,6 +58,8 @@ test("the ACP adapter prompts, asks permission, cancels, and lists and loads its
   expect(await prompt("again")).toBe("end_turn");
   const again = site.model.requests.find((request) => lastUserText(request) === "again")!;
   expect(textsOf(again, "assistant")).toContain("re:hello");
+  expect(await prompt("call mcp__all.echo")).toBe("end_turn");
+  expect(editor.said()).toContain("ran:Echo: hi");
   expect(await prompt("/compact")).toBe("end_turn");
   expect((await editor.call("session/fork", { sessionId, ...place })).sessionId).not.toBe(sessionId);
 

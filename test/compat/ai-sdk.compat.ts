@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { generateText, jsonSchema, Output, streamText } from "ai";
-import { codexExec, createCodexAppServer } from "ai-sdk-provider-codex-cli";
+import { codexExec, createCodexAppServer, createSdkMcpServer, tool } from "ai-sdk-provider-codex-cli";
 import { expect, onTestFinished, test } from "vitest";
+import * as z from "zod";
 import { textsOf } from "../../src/testing/index.ts";
 import { HEDDLE, TAP } from "./support/programs.ts";
 import { compatSite, expectConformance, refusedIn } from "./support/site.ts";
@@ -59,6 +60,31 @@ test("the AI SDK's provider streams, runs tools, asks approval, aborts and resum
   expect((await provider.listModels()).defaultModel?.id).toBe("scripted");
   expectConformance(site.traffic());
   expect(refusedIn(site.traffic())).toEqual([]);
+});
+
+test("the AI SDK's provider lends the model a function of its own, over MCP", async () => {
+  const site = await compatSite();
+  const shout = tool({
+    name: "shout",
+    description: "Shout.",
+    parameters: z.object({ message: z.string() }),
+    execute: async ({ message }) => message.toUpperCase(),
+  });
+  const provider = createCodexAppServer({
+    defaultSettings: {
+      codexPath: TAP,
+      cwd: site.cwd,
+      env: site.env as any,
+      logger: false,
+      autoApprove: true,
+      mcpServers: { mine: createSdkMcpServer({ name: "mine", tools: [shout] }) },
+    },
+  });
+  onTestFinished(() => provider.close());
+  expect((await generateText({ model: provider("scripted"), prompt: "call mcp__mine.shout" })).text).toMatch(
+    /^ran:.*HI/,
+  );
+  expectConformance(site.traffic());
 });
 
 test("the AI SDK's provider runs tools and fills a schema through exec", async () => {

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Codex } from "@openai/codex-sdk";
 import { expect, test } from "vitest";
@@ -38,6 +38,15 @@ test("the Codex SDK runs commands, fills a schema, and resumes with other settin
   expect(existsSync(join(cwd, "refused"))).toBe(false);
   expect(model.requests.at(-1)!.reasoning?.effort).toBe("high");
   expect(textsOf(model.requests.at(-1)!, "assistant")).toContain("ran:touched");
+});
+
+test("the Codex SDK's own address and key are enough, with no config.toml", async () => {
+  const { env, home, model, options } = await sdkSite();
+  rmSync(join(home, "config.toml"));
+  const codex = new Codex({ codexPathOverride: HEDDLE, env: env as any, baseUrl: model.url, apiKey: "not-a-real-key" });
+  const thread = codex.startThread({ ...options, webSearchMode: "disabled", networkAccessEnabled: false });
+  for (const word of ["one", "two"]) expect((await thread.run(word)).finalResponse).toBe(`re:${word}`);
+  expect(model.requests.map(({ headers }) => headers.authorization)).toEqual(Array(2).fill("Bearer not-a-real-key"));
 });
 
 test("the Codex SDK reports a failed turn, and goes on after an aborted one", async () => {

@@ -1,7 +1,7 @@
 // One long conversation that reaches every method of Codex's that Heddle serves, and every message that it sends.
 import { execFileSync } from "node:child_process";
 import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, test } from "vitest";
 import { methods } from "../../src/server/methods.ts";
@@ -10,12 +10,11 @@ import { events, httpError } from "../model/harness.ts";
 import { collab, pathOf, shell, spawn } from "../support/agents.ts";
 import { input, TestClient } from "../support/client.ts";
 import { forever } from "../support/site.ts";
-import { TAP } from "./support/programs.ts";
+import { EVERYTHING, TAP } from "./support/programs.ts";
 import { faultsOf, methodsById } from "./support/schema.ts";
 import { compatSite, expectConformance } from "./support/site.ts";
 
 const PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-const EVERYTHING = resolve("node_modules/@modelcontextprotocol/server-everything/dist/index.js");
 const TABLES = `
 [mcp_servers.all]
 command = ${JSON.stringify(process.execPath)}

@@ -4,7 +4,7 @@ import { mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished } from "vitest";
-import { pause, say } from "../../../src/testing/index.ts";
+import { call, pause, say } from "../../../src/testing/index.ts";
 import { outputsOf, shell } from "../../support/agents.ts";
 import { forever, lastUserText, makeSite } from "../../support/site.ts";
 import { HEDDLE } from "./programs.ts";
@@ -19,6 +19,8 @@ export function assistant(request) {
   // The AI SDK's provider puts the role before a prompt.
   const prompt = lastUserText(request).replace(/^User: /, "");
   if (prompt === "fail") throw new Error("told to fail");
+  const [, namespace, name] = /^call (\w+)\.(\w+)/.exec(prompt) ?? [];
+  if (name) return [call(name, { message: "hi" }, namespace)];
   const [, verb, command] = /^(run|sudo|start) (.+)/.exec(prompt) ?? [];
   if (!command) return prompt === "hold" ? [say("partial\n\n"), pause(forever)] : [say(`re:${prompt}`)];
   return [shell(command, { sudo: { sandbox_permissions: "require_escalated" }, start: { yield_time_ms: 250 } }[verb!])];
