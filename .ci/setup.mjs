@@ -1,11 +1,8 @@
 // Makes a fresh clone runnable: installs the locked packages unless they are current, then builds.
 import { execFileSync } from "node:child_process";
-import { statSync } from "node:fs";
 import { installSandbox } from "./install-sandbox.mjs";
+import { installLocked } from "./prepare.mjs";
 
-const modifiedMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
-const run = (program, ...args) => execFileSync(program, args, { stdio: "inherit" });
-
-if (modifiedMs("node_modules/.package-lock.json") < modifiedMs("package-lock.json")) run("npm", "ci");
+installLocked(".");
 installSandbox();
-run(process.execPath, ".ci/build.mjs");
+execFileSync(process.execPath, [".ci/build.mjs"], { stdio: "inherit" });
