@@ -29,6 +29,8 @@ export type Step = { type: "done" | "goOn" } | Setback;
 export type CallActivity = "running" | "approval" | "agents" | "client";
 
 export interface TurnEffects {
+  /** Every call that the model has made in this turn. */
+  readonly callsMade: readonly CallItem[];
   begin(): void;
   hasPlace(): boolean;
   takePlace(): Promise<void>;
@@ -71,7 +73,7 @@ export interface SessionContext extends SessionInput {
   turn: TurnEffects | null;
   goal: TurnPlan["goal"];
   calls: Record<string, CallActivity>;
-  callCount: number;
+  callsStarted: number;
   /** Failed attempts since the model last answered, and how long they have been waited out. */
   retry: { count: number; delayMs: number; waitedMs: number };
   failure: unknown;
@@ -79,16 +81,17 @@ export interface SessionContext extends SessionInput {
 
 export type SessionEvent =
   | { type: "registered" | "hibernate" | "idle.expired" | "turn.continue" | "turn.interrupt" | "mail.arrived" }
-  | { type: "shutdown" }
+  | { type: "shutdown" | "call.made" }
   | { type: "fault"; error: unknown }
   | { type: "watchers.changed"; watched: boolean }
   | { type: "turn.start"; plan: TurnPlan }
-  | { type: "call.made"; call: CallItem }
   | { type: "call.changed"; id: string; activity: CallActivity }
   | { type: "call.ended"; id: string };
 
 export const NO_RETRY: SessionContext["retry"] = { count: 0, delayMs: 0, waitedMs: 0 };
 const ANSWER: TurnPlan = { goal: "answer", outputSchema: null };
+/** Further calls wait their turn. Each event copies the table of those that run, so it must not grow without bound. */
+const MAX_CALLS_AT_ONCE = 256;
 const FIRST_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 30_000;
 
@@ -176,16 +179,28 @@ export const sessionSetup = setup({
     planTurn: assign(({ context, event }) => {
       const plan =
         event.type === "turn.start" ? event.plan : (event.type === "turn.continue" && context.unfinished) || ANSWER;
-      return { turn: context.effects.newTurn(plan), goal: plan.goal, retry: NO_RETRY, unfinished: null };
+      return {
+        turn: context.effects.newTurn(plan),
+        goal: plan.goal,
+        callsStarted: 0,
+        retry: NO_RETRY,
+        unfinished: null,
+      };
     }),
     beginTurn: ({ context }) => turnIn(context).begin(),
     endTurn: ({ context }, ending: TurnEnding) => turnIn(context).end(ending),
     forgetTurn: assign({ turn: null }),
-    startCall: enqueueActions(({ context, event, enqueue }) => {
-      assertEvent(event, "call.made");
-      const id = `call${context.callCount}`;
-      enqueue.assign({ calls: { ...context.calls, [id]: "running" }, callCount: context.callCount + 1 });
-      enqueue.spawnChild("toolCall", { id, input: { id, call: event.call, turn: turnIn(context) } });
+    startCalls: enqueueActions(({ context, enqueue }) => {
+      const turn = turnIn(context);
+      const room = MAX_CALLS_AT_ONCE - Object.keys(context.calls).length;
+      const calls = { ...context.calls };
+      let { callsStarted } = context;
+      for (const call of turn.callsMade.slice(callsStarted, callsStarted + room)) {
+        const id = `call${callsStarted++}`;
+        calls[id] = "running";
+        enqueue.spawnChild("toolCall", { id, input: { id, call, turn } });
+      }
+      enqueue.assign({ calls, callsStarted });
     }),
     noteCall: assign({
       calls: ({ context, event }) => {

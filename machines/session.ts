@@ -22,7 +22,7 @@ export const sessionMachine = sessionSetup.createMachine({
     turn: null,
     goal: "answer",
     calls: {},
-    callCount: 0,
+    callsStarted: 0,
     retry: NO_RETRY,
     failure: undefined,
   }),

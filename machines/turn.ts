@@ -29,7 +29,7 @@ const whileCallsAre = (params: "running" | "approval" | "agents") =>
     always: { guard: not({ type: "callsAre", params }), target: "Choosing" },
     on: {
       "call.changed": { actions: ["noteCall", "leavePlaceIfAllWait"] },
-      "call.ended": { actions: ["dropCall", "leavePlaceIfAllWait"] },
+      "call.ended": { actions: ["dropCall", "startCalls", "leavePlaceIfAllWait"] },
     },
   });
 
@@ -41,9 +41,9 @@ export const running = sessionSetup.createStateConfig({
     "turn.interrupt": endAs<TurnEnding>({ status: "interrupted" }),
     shutdown: { ...endAs<TurnEnding>({ status: "cutShort" }), target: "#shuttingDown" },
     // Calls belong to the turn, not to one request, so they run side by side and outlast a retried stream.
-    "call.made": { actions: "startCall" },
+    "call.made": { actions: "startCalls" },
     "call.changed": { actions: "noteCall" },
-    "call.ended": { actions: "dropCall" },
+    "call.ended": { actions: ["dropCall", "startCalls"] },
     "watchers.changed": { actions: "noteWatchers" },
   },
   states: {

@@ -133,7 +133,8 @@ export async function sampleReply(turn: RunningTurn): Promise<boolean> {
       if (completed?.type === "agentMessage") turn.answer = completed;
       if (!isCall(item)) return;
       calledTools = true;
-      session.send({ type: "call.made", call: item });
+      turn.callsMade.push(item);
+      session.send({ type: "call.made" });
     },
     backpressure: () => journal.backpressure(),
   };

@@ -30,6 +30,7 @@ export class RunningTurn implements TurnEffects {
   readonly id = uuid();
   readonly session: Session;
   readonly outputSchema: JsonSchema | null;
+  readonly callsMade: CallItem[] = [];
   readonly calls = new Set<ToolCall>();
   /** The newest agent message. */
   answer: Item<"agentMessage"> | null = null;

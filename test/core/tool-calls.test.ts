@@ -169,3 +169,19 @@ test("hooks add context at the start and at a prompt, block a prompt, and keep a
   const marks = JSON.stringify(site.model.requests[2]!.input).match(/FROM_START|FROM_PROMPT|KEEP_GOING|SECRET/g);
   expect(marks).toEqual(["FROM_START", "FROM_PROMPT", "KEEP_GOING", "FROM_PROMPT"]);
 });
+
+test("of very many calls in one reply, 256 run at once, and all get their outputs in order", async () => {
+  const numbers = Array.from({ length: 700 }, (_, index) => String(index));
+  const site = await agentSite({ "/root": [[...numbers.map((n) => call("lookup", { n })), say("sent")]] });
+  const [client, mayAnswer] = [await site.launch(), gate()];
+  client.onRequest = (_, params: any) => mayAnswer.opened.then(() => found(params.arguments.n));
+  const threadId = await client.start({ dynamicTools });
+  const turnId = await client.begin(threadId);
+  await client.waitFor("item/tool/call", (params) => params.arguments.n === "255");
+  await client.waitFor("item/completed", ({ item }) => item.text === "sent");
+  await client.call("heddle/tree/read", { threadId });
+  expect(client.seen("item/tool/call")).toHaveLength(256);
+  mayAnswer.open();
+  expect((await client.ended(turnId)).status).toBe("completed");
+  expect(outputsOf(site.model.requests.at(-1))).toEqual(numbers);
+});
