@@ -7,7 +7,8 @@ import { type ErrorCode, HeddleError } from "../src/protocol/errors.ts";
 import { logError } from "../src/support/log.ts";
 import type { Methods, Remote } from "../src/support/remote.ts";
 
-type Question = { id: number | null; method: string; args: unknown[] };
+/** Flat, since cloning pays for each object and each field name. */
+type Question = [id: number | null, method: string, ...args: unknown[]];
 type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
 type Batch = [answers: Answer[], questions: Question[]];
 type Exchange = (batch: Batch) => Promise<Batch | null>;
@@ -42,12 +43,12 @@ export class Link<Other> implements Remote<Other> {
   readonly call: Remote<Other>["call"] = (method, ...args) => {
     if (this.#closedBy) return Promise.reject(this.#closedBy);
     const id = this.#nextId++;
-    this.#ask({ id, method, args });
+    this.#ask([id, method, ...args]);
     return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
   };
 
   readonly cast: Remote<Other>["cast"] = (method, ...args) => {
-    if (!this.#closedBy) this.#ask({ id: null, method, args });
+    if (!this.#closedBy) this.#ask([null, method, ...args]);
   };
 
   close(reason: HeddleError): void {
@@ -60,7 +61,7 @@ export class Link<Other> implements Remote<Other> {
 
   #ask(question: Question): void {
     this.#flushSoon();
-    this.#carry(question.args[0]);
+    this.#carry(question[2]);
     this.#questions.push(question);
   }
 
@@ -118,14 +119,14 @@ export class Link<Other> implements Remote<Other> {
     if (questions.length === 0) return;
     // Callers act on their answers first, so that a reply reaches a client before the events that follow from it.
     // A tick that a microtask asks for runs once all microtasks have, and before the next message.
-    queueMicrotask(() =>
+    void Promise.resolve().then(() =>
       process.nextTick(() => {
         for (const question of questions) if (!this.#closedBy) void this.#serve(question);
       }),
     );
   }
 
-  async #serve({ id, method, args }: Question): Promise<void> {
+  async #serve([id, method, ...args]: Question): Promise<void> {
     try {
       const value = (this.#local[method] as Methods[string]).apply(this.#local, args);
       if (id !== null) this.#answer({ id, value: await value });

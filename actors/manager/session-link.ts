@@ -96,6 +96,10 @@ export class SessionLink implements SessionPeer {
     }
   }
 
+  hearLines(method: string, text: string): void {
+    this.hear([{ type: "lines", method, text }]);
+  }
+
   #end(news: News & { type: "stopped" }): void {
     const failure = news.failure && new HeddleError(news.failure.code, news.failure.message);
     const creation = this.#creation;

@@ -149,6 +149,8 @@ export interface SessionPeer extends AgentControl {
   /** Resolves on the main thread when the session has ended, however it did. */
   readonly stopped: Promise<void>;
   hear(news: News[]): void;
+  /** The commonest news, a delta by itself, in the form that is cheapest to send. */
+  hearLines(method: string, text: string): void;
   trace(event: SpanEvent): void;
   review(action: string, recentUserText: string): Promise<{ approved: boolean; reason: string }>;
   attachMcp(servers: McpServerConfig[]): Promise<McpToolInfo[]>;

@@ -131,7 +131,8 @@ export class Journal {
   }
 
   #readyNews(): News[] {
-    if (this.#ready.length === 0) queueMicrotask(() => this.#ports.tell(this.#ready.splice(0)));
+    // Not `queueMicrotask`, which makes an async resource each time.
+    if (this.#ready.length === 0) void Promise.resolve().then(() => this.#ports.tell(this.#ready.splice(0)));
     return this.#ready;
   }
 

@@ -11,7 +11,7 @@ import type { Remote } from "../../src/support/remote.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import { ClientAsks } from "./client-asks.ts";
 import { Commands } from "./commands.ts";
-import { INITIAL_SUBMISSION_ID, type SessionPeer, type SessionSpec } from "./contract.ts";
+import { INITIAL_SUBMISSION_ID, type News, type SessionPeer, type SessionSpec } from "./contract.ts";
 import { Conversation } from "./conversation.ts";
 import { Journal } from "./journal.ts";
 import { RunningTurn } from "./running-turn.ts";
@@ -51,7 +51,7 @@ export class Session implements SessionEffects {
     this.#origin = spec.origin;
     this.journal = new Journal({
       commit: lease && ((changes) => host.store.append(lease, changes)),
-      tell: (news) => peer.cast("hear", news),
+      tell: (news) => this.#tell(news),
       fail: (error) => this.send({ type: "fault", error }),
     });
     this.transcript = new Transcript(this.journal, spec.thread.id);
@@ -145,6 +145,12 @@ export class Session implements SessionEffects {
   async close(): Promise<void> {
     await this.toolbox.endProcesses();
     await this.journal.saved();
+  }
+
+  #tell(news: News[]): void {
+    const [first] = news;
+    if (news.length === 1 && first?.type === "lines") this.peer.cast("hearLines", first.method, first.text);
+    else this.peer.cast("hear", news);
   }
 
   /** Releases all that the session took, however it ended. */

@@ -58,6 +58,8 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
     function readEvents(response: IncomingMessage): void {
       let chars = 0;
       let events = 0;
+      // The pool's timeout is for idle connections. Here it would only be put off at every read.
+      response.socket.setTimeout(0);
       const parser = createParser({
         maxBufferSize: MAX_EVENT_CHARS,
         onEvent({ data }): void {

@@ -10,7 +10,7 @@ export interface Remote<Api> {
   cast<Name extends keyof Api & string>(method: Name, ...args: ArgsOf<Api[Name]>): void;
 }
 
-/** One of many objects behind a remote that forwards `(key, method, args)` to it. */
+/** One of many objects behind a remote that forwards `(key, method, ...args)` to it. */
 export class Addressed<Api> implements Remote<Api> {
   readonly #via: Remote<Forwarder>;
   readonly #key: number;
@@ -21,29 +21,29 @@ export class Addressed<Api> implements Remote<Api> {
   }
 
   call<Name extends keyof Api & string>(method: Name, ...args: ArgsOf<Api[Name]>): Promise<ResultOf<Api[Name]>> {
-    return this.#via.call("forward", this.#key, method, args) as Promise<ResultOf<Api[Name]>>;
+    return this.#via.call("forward", this.#key, method, ...args) as Promise<ResultOf<Api[Name]>>;
   }
 
   cast<Name extends keyof Api & string>(method: Name, ...args: ArgsOf<Api[Name]>): void {
-    this.#via.cast("tell", this.#key, method, args);
+    this.#via.cast("tell", this.#key, method, ...args);
   }
 }
 
 export interface Forwarder {
   /** Fails if the addressee is gone. */
-  forward(key: number, method: string, args: unknown[]): unknown;
+  forward(key: number, method: string, ...args: unknown[]): unknown;
   /** Does nothing if the addressee is gone. */
-  tell(key: number, method: string, args: unknown[]): unknown;
+  tell(key: number, method: string, ...args: unknown[]): unknown;
 }
 
 export function forwarderTo(addressees: ReadonlyMap<number, object>, gone: () => Error): Forwarder {
-  const tell: Forwarder["tell"] = (key, method, args) =>
+  const tell: Forwarder["tell"] = (key, method, ...args) =>
     (addressees.get(key) as Methods | undefined)?.[method]?.(...args);
   return {
     tell,
-    forward(key, method, args) {
+    forward(key, method, ...args) {
       if (!addressees.has(key)) throw gone();
-      return tell(key, method, args);
+      return tell(key, method, ...args);
     },
   };
 }
