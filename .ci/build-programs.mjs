@@ -10,6 +10,7 @@ const PROGRAMS = {
   heddle: "src/cli/main.ts",
   "session-host": "workers/session-host.ts",
   "store-worker": "workers/store-worker.ts",
+  "postgres-worker": "workers/postgres-worker.ts",
   launcher: "src/process/launcher-main.ts",
   terminal: "src/process/terminal-main.ts",
 };
