@@ -7,6 +7,7 @@ import { untilSignalled } from "./signals.ts";
 
 export interface AppServerOptions extends AuthFlags {
   listen: string;
+  cluster?: true;
   dashboard?: PortFlag;
   config?: string[];
   profile?: string;
@@ -14,12 +15,15 @@ export interface AppServerOptions extends AuthFlags {
 
 export async function appServer({
   listen,
+  cluster,
   dashboard,
   config: overrides,
   profile,
   ...auth
 }: AppServerOptions): Promise<void> {
-  const server = await openServer({ overrides, profile });
+  const server = cluster
+    ? await (await import("./cluster.ts")).joinCluster({ overrides, profile }, listen === "stdio://")
+    : await openServer({ overrides, profile });
   const signalled = untilSignalled();
   server.pool.started().then(async () => (await import("./tune-v8.ts")).tuneV8(), ignore);
   if (dashboard) await (await import("./dashboard.ts")).addDashboard(server, dashboard, process.stderr);

@@ -24,6 +24,7 @@ program
   .option("--ws-token-file <path>", "the file that holds the token")
   .addOption(new Option("--ws-token-sha256 <hex>", "the token's SHA-256 digest").conflicts("wsTokenFile"))
   .option("--dashboard [port]", "also serve the dashboard on loopback, and print its URL on stderr")
+  .option("--cluster", "be one node of the cluster at RIVET_ENDPOINT and HEDDLE_DATABASE_URL")
   .action(async (_, command: Command) => (await import("./app-server.ts")).appServer(command.optsWithGlobals()));
 
 const exec = program
@@ -134,6 +135,12 @@ program
   .argument("[thread-id...]", "by default all")
   .option("--to <folder>", "write under this folder, in place of the home")
   .action(async (ids: string[], options) => (await import("./export.ts")).runExport(ids, options));
+
+program
+  .command("move-to-cluster")
+  .description("copy a home's threads into the cluster's database at HEDDLE_DATABASE_URL")
+  .argument("[home]", "by default HEDDLE_HOME, or ~/.heddle")
+  .action(async (home?: string) => (await import("./cluster.ts")).runMove(home));
 
 program
   .command("trust")

@@ -1,0 +1,135 @@
+// The owner's end of a link: a client of any node, served as an ordinary connection of this one.
+import * as z from "zod";
+import type { Connection, Transport } from "../../actors/connection.ts";
+import { type Deferred, deferred } from "../support/deferred.ts";
+import { logError } from "../support/log.ts";
+import type { Wire } from "./engine.ts";
+import { ADDRESSED, CREDIT, Hello, type Interest, Pipe } from "./pipe.ts";
+import { rejoin } from "./rejoin.ts";
+import { repeatableMethods, type Visit } from "./repeats.ts";
+import type { Tenancy } from "./tenancy.ts";
+
+/** A link that is this far behind sets the pace of the threads that it watches. */
+const WINDOW = 1024 * 1024;
+/** One that then takes nothing for this long is dropped, so that a paused node holds up no tree. */
+const STALL_MS = 10_000;
+
+const Credit = z.object({ credit: z.number() });
+
+export class Guest implements Transport {
+  readonly #tenancy: Tenancy;
+  readonly #pipe: Pipe;
+  readonly #requests = new Set<Promise<void>>();
+  #client: { id: string; connection: Connection; rejoined: Promise<void> } | undefined;
+  #watching = "";
+  #uncredited = 0;
+  #behind: { caughtUp: Deferred; stall: NodeJS.Timeout } | undefined;
+
+  constructor(tenancy: Tenancy, wire: Wire) {
+    this.#tenancy = tenancy;
+    this.#pipe = new Pipe(
+      wire,
+      (line) => this.#hear(line),
+      () => this.hangUp(),
+    );
+  }
+
+  welcome(): void {
+    this.#pipe.send({ watching: [], openTurns: {} } satisfies Interest);
+  }
+
+  /** Passes on a broadcast, and returns the id of the client that now has it. */
+  tell(method: string, line: string): string | undefined {
+    this.#client?.connection.send(method, line);
+    if (line.includes('"notLoaded"')) this.#tellInterest();
+    return this.#client?.id;
+  }
+
+  async answered(): Promise<void> {
+    await Promise.allSettled(this.#requests);
+  }
+
+  /** A call that has no answer yet gets none, and so is sent again. */
+  hangUp(): void {
+    this.#pipe.close();
+    this.#tenancy.guests.delete(this);
+    this.#catchUp();
+    if (this.#client) this.#tenancy.node.disconnect(this.#client.connection);
+  }
+
+  write(lines: string): void {
+    if (lines.startsWith(ADDRESSED)) this.#tellInterest();
+    this.#uncredited += lines.length;
+    this.#pipe.write(lines);
+  }
+
+  drained(): Promise<void> | undefined {
+    if (this.#uncredited <= WINDOW) return undefined;
+    this.#behind ??= { caughtUp: deferred(), stall: setTimeout(() => this.hangUp(), STALL_MS) };
+    return this.#behind.caughtUp.promise;
+  }
+
+  #catchUp(): void {
+    clearTimeout(this.#behind?.stall);
+    this.#behind?.caughtUp.resolve();
+    this.#behind = undefined;
+  }
+
+  #hear(line: string): void {
+    if (!this.#client) this.#greet(Hello.parse(JSON.parse(line)));
+    else if (line.startsWith(CREDIT)) {
+      this.#uncredited -= Credit.parse(JSON.parse(line)).credit;
+      if (this.#uncredited <= WINDOW) this.#catchUp();
+      else this.#behind?.stall.refresh();
+    } else {
+      const { connection, rejoined } = this.#client;
+      void rejoined.then(() => this.#tenancy.isHosting && connection.receive(line));
+    }
+  }
+
+  #greet(hello: Hello): void {
+    const { node, treeId } = this.#tenancy;
+    const { manager, configs } = node;
+    const { clientId: id, name, experimentalApi, optedOut, declined } = hello;
+    const visit: Visit = { node, treeId, hello };
+    const connection = node.connectWith(this, {
+      methods: repeatableMethods,
+      context: Object.assign({ manager, configs }, { visit }),
+      relaysBroadcasts: true,
+      router: (served) => ({
+        route: ({ serveHere }) => {
+          const request = serveHere().finally(() => this.#requests.delete(request));
+          this.#requests.add(request);
+          return request;
+        },
+        answer: (requestId, answer) => manager.clients.answer(served, requestId, answer),
+        close() {},
+      }),
+    });
+    connection.greet({ name, experimentalApi, optedOut: new Set(optedOut), declined: new Set(declined) });
+    this.#watching = hello.watching.join();
+    const rejoined = rejoin(manager, connection, hello).then(
+      () => this.#tellInterest(),
+      (error: unknown) => {
+        logError(`Rejoining tree ${treeId}`, error);
+        this.hangUp();
+      },
+    );
+    this.#client = { id, connection, rejoined };
+  }
+
+  /** The client's node follows turns by their notifications, and is told of those that began before it watched. */
+  #tellInterest(): void {
+    const connection = this.#client?.connection;
+    if (!connection) return;
+    const { node, treeId } = this.#tenancy;
+    const { manager } = node;
+    const threads = manager.agents.trees.loadedIn(treeId).map((id) => manager.require(id));
+    const watching = threads.flatMap(({ id, subscribers }) => (subscribers.has(connection) ? [id] : []));
+    if (watching.join() === this.#watching) return;
+    this.#watching = watching.join();
+    const open = threads.filter((thread) => thread.openTurnId && manager.clients.audienceOf(thread).has(connection));
+    const openTurns = Object.fromEntries(open.map(({ id, openTurnId }) => [openTurnId, id]));
+    this.#pipe.send({ watching, openTurns } satisfies Interest);
+  }
+}
