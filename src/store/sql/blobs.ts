@@ -25,8 +25,8 @@ async function rejoin(pieces: string[], replace: (piece: string) => Promise<stri
   return pieces.join("");
 }
 
-export const shareImages = (sql: Sql, json: string): Promise<string> =>
-  rejoin(json.split(DATA_URL), (url) => share(sql, url));
+export const shareImages = (sql: Sql, json: string): string | Promise<string> =>
+  json.includes(";base64,") ? rejoin(json.split(DATA_URL), (url) => share(sql, url)) : json;
 
 /** An object's JSON, with each large field shared by itself and the other fields together. */
 export async function shareFields(sql: Sql, object: object): Promise<string> {
