@@ -28,7 +28,9 @@ const shortEvent = ({ event, source }: ChartTransition, from: string | null): st
 function linesOf(source: string | null, transitions: ChartTransition[]): string[] {
   const events = unique(transitions.map((transition) => shortEvent(transition, source)));
   const guards = unique(transitions.map(({ guard }) => guard));
-  if (events.length > 1 || guards.includes(null)) return events.map((event) => event || "otherwise");
+  const { guard } = transitions.find(({ event }) => event === "") ?? {};
+  if (events.length > 1 || guards.includes(null))
+    return events.map((event) => event || (guard ? `[${guard}]` : "otherwise"));
   return [`${events} [${guards.join(" or ")}]`.trim()];
 }
 

@@ -2,10 +2,13 @@ import type { Chart, ChartState } from "../protocol/inspection.ts";
 import { type Arrow, arrowsOf, lineageOf } from "./arrows.ts";
 
 const ANY_STATE = "AnyState";
+/** The labels of more states than this collide when they stand side by side. */
+const FEW_STATES = 4;
 
 /** The chart as a Mermaid state diagram. */
 export function toMermaid(chart: Chart): string {
   const arrows = arrowsOf(chart);
+  const childrenOf = (id: string | null): ChartState[] => chart.states.filter(({ parent }) => parent === id);
   const idOf = (state: string | null): string => state?.replaceAll(".", "_") ?? ANY_STATE;
 
   /** Mermaid moves a state into whichever block mentions it, so an arrow goes in the innermost that holds both ends. */
@@ -24,7 +27,8 @@ export function toMermaid(chart: Chart): string {
 
   const block = (parent: string | null): string[] =>
     [
-      ...chart.states.filter((state) => state.parent === parent).flatMap(declare),
+      ...(parent && childrenOf(parent).length > FEW_STATES ? ["direction LR"] : []),
+      ...childrenOf(parent).flatMap(declare),
       ...(parent === null && arrows.some(({ source }) => !source) ? [`state "any state" as ${ANY_STATE}`] : []),
       ...arrows
         .filter((arrow) => blockOf(arrow) === parent)

@@ -12,7 +12,7 @@ export const TEAMS: Record<string, string[]> = {
   search: ["indexer", "ranking", "synonyms", "facets"],
 };
 /** This one's model is rate-limited now and then, and this one asks for approval. */
-const [RATE_LIMITED, ASKS_APPROVAL] = ["ranking", "refunds"];
+const [RATE_LIMITED, ASKS_APPROVAL] = ["passwords", "refunds"];
 const TEAM_TOKEN_BUDGET = 100_000;
 const READINGS = 6;
 

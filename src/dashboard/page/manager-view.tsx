@@ -39,12 +39,10 @@ export function ManagerView(): ReactNode {
   return (
     <div className="machine manager">
       <header className="subject">
-        <div>
-          <h2>Manager</h2>
-          <p>
-            <StateName state={step.state} /> It alone publishes threads, and it orders the shutdown.
-          </p>
-        </div>
+        <h2>Manager</h2>
+        <p>
+          <StateName state={step.state} /> It alone publishes threads, and it orders the shutdown.
+        </p>
       </header>
       <Statechart chart={chart} step={step} />
       <Reactions chart={chart} taken={step.from ? routeOf(chart, step.from, step.event, step.state) : []} />

@@ -81,17 +81,15 @@ export function SessionPane({ threadId, row }: Props): ReactNode {
   return (
     <div className="machine">
       <header className="subject">
-        <div>
-          <h2>
-            <span>{row ? fullNameOf(row) : "Thread"}</span>
-            <a className="faint" href={linkTo(threadId)} title={threadId}>
-              {shortId(threadId)}
-            </a>
-            {row?.tokenBudget && <small className="faint">budget of {count(row.tokenBudget)} tokens</small>}
-          </h2>
-          <Status row={row} session={session} />
-        </div>
+        <h2>
+          <span>{row ? fullNameOf(row) : "Thread"}</span>
+          <a className="faint" href={linkTo(threadId)} title={threadId}>
+            {shortId(threadId)}
+          </a>
+          {row?.tokenBudget && <small className="faint">budget of {count(row.tokenBudget)} tokens</small>}
+        </h2>
         {row && <Actions row={row} />}
+        <Status row={row} session={session} />
       </header>
       <SessionMachine key={sessionId} session={session}>
         {sessions.length > 1 && (

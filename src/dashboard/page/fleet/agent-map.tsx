@@ -8,7 +8,7 @@ import { oldestFirst } from "../state/tree.ts";
 import { select } from "../state/view.ts";
 
 const ASPECT = 2.2;
-const MIN_COLUMNS = 20;
+const MIN_COLUMNS = 22;
 /** Round corners are slow to draw, and past this too small to see. */
 const MAX_ROUNDED = 1000;
 

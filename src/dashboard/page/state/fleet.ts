@@ -52,7 +52,7 @@ export const useAgent = (threadId: string | null): AgentRow | undefined =>
   );
 
 function apply({ fleet, reset, agents, removed }: FleetUpdate): void {
-  const { live: before, samples } = useFleet.getState();
+  const { live: before, samples, fleet: last } = useFleet.getState();
   const live = new Map(reset ? [] : before);
   for (const row of agents) live.set(row.threadId, row);
   for (const threadId of removed) live.delete(threadId);
@@ -60,7 +60,9 @@ function apply({ fleet, reset, agents, removed }: FleetUpdate): void {
   useFleet.setState({
     fleet,
     live: reset || agents.length + removed.length > 0 ? live : before,
-    samples: [...samples.slice(1 - MAX_SAMPLES), { turnsPerSecond, tokensPerSecond }],
+    // One sweep of a large fleet arrives in several updates.
+    samples:
+      fleet.atMs === last?.atMs ? samples : [...samples.slice(1 - MAX_SAMPLES), { turnsPerSecond, tokensPerSecond }],
   });
 }
 
