@@ -1,12 +1,13 @@
 // What a watcher costs a busy server, on Linux. After a build: node test/dashboard/watcher-cost.mjs [ROUNDS] [WATCHER...]
 import { spawn } from "node:child_process";
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 import { stringify } from "smol-toml";
+import { WebSocket } from "ws";
 import { findBrowser } from "../../.ci/find-browser.mjs";
 import { connect } from "../../dist/index.js";
 import { startModel } from "../../dist/testing.js";
@@ -19,15 +20,28 @@ const TICK_MS = 10;
 /** Each begins to watch the fleet and one busy thread, and returns the function that stops it. */
 const WATCHERS = {
   none: async () => () => {},
-  async stream(url, threadId, home) {
-    const watcher = await connect(`ws://${url.host}`, { token: url.searchParams.get("token"), home });
-    await watcher.request("thread/resume", { threadId, excludeTurns: true });
-    const follow = async ({ cursor }) => {
-      await watcher.request("heddle/inspect/timeline", { threadId });
-      return follow(await watcher.request("heddle/inspect/watch", { cursor }));
+  // The page's watch, timeline and subscription, without the drawing.
+  async stream(url, threadId) {
+    const socket = new WebSocket(url);
+    const replies = new EventEmitter();
+    socket.on("message", (line) => {
+      const { id, result } = JSON.parse(line);
+      if (id) replies.emit(id, result);
+    });
+    const call = async (method, params) => {
+      socket.send(JSON.stringify({ id: method, method, params }));
+      return (await once(replies, method))[0];
     };
-    follow(await watcher.request("heddle/inspect/watch", {})).catch(() => {});
-    return () => watcher.close();
+    await once(socket, "open");
+    const capabilities = { experimentalApi: true, optOutNotificationMethods: ["thread/status/changed"] };
+    await call("initialize", { clientInfo: { name: "watcher", version: "1" }, capabilities });
+    await call("thread/resume", { threadId, excludeTurns: true });
+    const follow = async ({ cursor }) => {
+      await call("heddle/inspect/timeline", { threadId });
+      return follow(await call("heddle/inspect/watch", { cursor }));
+    };
+    void follow(await call("heddle/inspect/watch", {}));
+    return () => socket.close();
   },
   async page(url, threadId) {
     const browser = await chromium.launch({ executablePath: findBrowser() });
@@ -68,7 +82,7 @@ async function measure(watch, model) {
   };
   const start = async () => (await client.request("thread/start", { cwd: home })).thread.id;
   const ids = await Promise.all(Array.from({ length: THREADS }, start));
-  const stop = await watch(new URL(lines[0].split(" ")[1]), ids[0], home);
+  const stop = await watch(new URL(lines[0].split(" ")[1]), ids[0]);
 
   const alone = [];
   for (let i = 0; i < TURNS_ALONE; i++) alone.push(await elapsedMs(() => turn(ids[i % THREADS])));
@@ -91,10 +105,15 @@ const [rounds = "5", ...chosen] = process.argv.slice(2);
 const runs = Object.fromEntries((chosen.length ? chosen : Object.keys(WATCHERS)).map((name) => [name, []]));
 const model = await startModel(undefined, { record: false });
 for (let round = 0; round < Number(rounds); round++) {
-  for (const name in runs) runs[name].push(await measure(WATCHERS[name], model));
+  // In turn from either end, so that no watcher always follows the same one.
+  for (const name of round % 2 ? Object.keys(runs).reverse() : Object.keys(runs))
+    runs[name].push(await measure(WATCHERS[name], model));
 }
 await model.close();
 
-const mediansOf = (all) =>
-  Object.fromEntries(Object.keys(all[0]).map((row) => [row, Number(median(all.map((run) => run[row])).toFixed(3))]));
-console.table(Object.fromEntries(Object.entries(runs).map(([name, all]) => [name, mediansOf(all)])));
+function summary(values) {
+  const [middle, least, most] = [median(values), Math.min(...values), Math.max(...values)].map((n) => n.toFixed(2));
+  return `${middle} (${least}-${most})`;
+}
+const rowOf = (all) => Object.fromEntries(Object.keys(all[0]).map((key) => [key, summary(all.map((run) => run[key]))]));
+console.table(Object.fromEntries(Object.entries(runs).map(([name, all]) => [name, rowOf(all)])));

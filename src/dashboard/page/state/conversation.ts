@@ -32,6 +32,8 @@ type Subject = Pick<AgentRow, "threadId" | "ephemeral"> & { isLoaded: boolean };
 const LATEST_TURNS = { limit: 25, sortDirection: "desc", itemsView: "full" } as const;
 /** An agent that the arrow keys only pass over is not subscribed to. */
 const SETTLE_MS = 60;
+/** Often enough to read as streaming. The page may share its machine with the agents, so it does not draw every frame. */
+const REDRAW_MS = 125;
 
 /** Looking at a thread that is not loaded does not load it. */
 async function join(rpc: RpcClient, { threadId, ephemeral, isLoaded }: Subject): Promise<Page<Turn> | null> {
@@ -65,11 +67,11 @@ async function follow(rpc: RpcClient, subject: Subject, show: (conversation: Con
   const showSoon = (): void => {
     if (isDue) return;
     isDue = true;
-    requestAnimationFrame(() => {
+    setTimeout(() => {
       isDue = false;
       const { entries, isPartial } = transcript;
       show({ entries, isPartial, approvals: [...approvals.values()], problem: null });
-    });
+    }, REDRAW_MS);
   };
   rpc.listen(({ id, method, params }) => {
     if (!method || !params) return;
