@@ -219,3 +219,13 @@ test("the theme follows the system until one is chosen, and that choice is kept"
   await page.reload();
   expect(await ground()).toBe(light);
 });
+
+test("an ephemeral thread, which has no stored history, is followed from when it is opened", async () => {
+  const { client, open } = await serve(await makeSite());
+  const threadId = await client.start({ ephemeral: true });
+  const page = await open(threadId);
+  await page.getByText("An ephemeral thread is shown from now on.").waitFor();
+  await client.turn(threadId, "unsaved");
+  await page.region("Conversation").getByText("re:unsaved").waitFor();
+  expect(await page.button("Fork").isDisabled()).toBe(true);
+});
