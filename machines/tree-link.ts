@@ -30,6 +30,7 @@ const linkSetup = setup({
     patience: PATIENCE_MS,
     dialTimeout: DIAL_TIMEOUT_MS,
     idle: IDLE_MS,
+    steady: MAX_BACKOFF_MS,
     backoff: ({ context }) => Math.min(MIN_BACKOFF_MS * 2 ** context.failures, MAX_BACKOFF_MS) * (0.5 + Math.random()),
   },
   actions: {
@@ -63,8 +64,10 @@ export const treeLinkMachine = linkSetup.createMachine({
     },
     Up: {
       id: "up",
-      entry: ["greet", linkSetup.assign({ failures: 0 })],
+      entry: "greet",
       exit: "hangUp",
+      // An owner that hangs up at once, time after time, is backed off from like one that never answers.
+      after: { steady: { actions: linkSetup.assign({ failures: 0 }) } },
       initial: "Open",
       on: { lost: "Down.Waiting", used: ".Open" },
       states: { Open: { after: { idle: { guard: "isUnneeded", target: "#closed" } } } },

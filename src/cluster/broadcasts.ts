@@ -2,6 +2,7 @@
 import { LRUCache } from "lru-cache";
 import type { Client } from "../../actors/manager/clients.ts";
 import { treeIdOf } from "../protocol/thread.ts";
+import { ignore } from "../support/deferred.ts";
 import type { ClusterNode } from "./node.ts";
 import type { Broadcast } from "./peers.ts";
 import type { Tenancy } from "./tenancy.ts";
@@ -20,9 +21,11 @@ export class Broadcasts implements Client {
 
   /** A client that is linked to the thread's tree is told over its link, in order with the thread's other news. */
   send(method: string, line: string): void {
-    const { threadId, thread } = JSON.parse(line).params;
+    const { threadId, thread, status } = JSON.parse(line).params;
     const tenancy = this.#tenancyOf(threadId ?? thread?.id);
     if (tenancy?.isOusted) return;
+    // The failure may be a write that the fence refused, and then the rest of the tree must stop too.
+    if (tenancy && status?.type === "systemError") this.#node.stopLostTrees([tenancy]).catch(ignore);
     const told = [...(tenancy?.guests ?? [])].flatMap((guest) => guest.tell(method, line) ?? []);
     this.deliver({ method, line, told });
     this.#node.peers.tell("broadcast", { method, line, told });

@@ -29,6 +29,7 @@ export interface ClusterAddresses {
 
 /** The store's worker has a pool of its own. This one is for epochs and receipts. */
 const OWN_CONNECTIONS = 2;
+const FENCE_CHECK_MS = 5000;
 
 export class ClusterNode extends Server {
   readonly owner: string;
@@ -41,6 +42,7 @@ export class ClusterNode extends Server {
   readonly tenancies = new Map<string, Tenancy>();
   engine!: Engine;
   readonly #workspaces: Workspaces;
+  readonly #fenceCheck = setInterval(() => this.stopLostTrees().catch(ignore), FENCE_CHECK_MS).unref();
   readonly #methods: Service<Services>["methods"];
 
   static async join({ databaseUrl, engineUrl }: ClusterAddresses, options: ServerOptions): Promise<ClusterNode> {
@@ -73,9 +75,10 @@ export class ClusterNode extends Server {
     });
   }
 
-  /** Stops the trees that were taken while this node was out of touch. Nothing else would tell an idle one. */
-  async stopLostTrees(): Promise<void> {
-    const hosted = [...this.tenancies.values()].filter(({ isHosting }) => isHosting);
+  /** Stops the trees that another node has taken. The engine does not tell an owner that it has been replaced. */
+  async stopLostTrees(among: Iterable<Tenancy> = this.tenancies.values()): Promise<void> {
+    const hosted = [...among].filter(({ isHosting }) => isHosting);
+    if (hosted.length === 0) return;
     const ids = hosted.map(({ treeId }) => treeId);
     const lost = new Set(await this.database.read((sql) => lostTrees(sql, this.owner, ids)));
     for (const tenancy of hosted) if (lost.has(tenancy.treeId)) void tenancy.oust();
@@ -84,6 +87,7 @@ export class ClusterNode extends Server {
   /** Hands its trees to the other nodes first, while their clients can still hear how their turns end. */
   override async close(): Promise<void> {
     await this.engine.leave();
+    clearInterval(this.#fenceCheck);
     await super.close();
     await Promise.allSettled([this.peers.bus.close(), this.database.close()]);
   }

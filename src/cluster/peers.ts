@@ -31,7 +31,6 @@ const withNodeInId = <Session extends { id: string }>(session: Session): Session
 
 const answersOf = (node: ClusterNode) => ({
   broadcast: (broadcast: Broadcast) => node.broadcasts.deliver(broadcast),
-  taken: ({ treeId, epoch }: { treeId: string; epoch: number }) => node.tenancies.get(treeId)?.noteEpoch(epoch),
   treeOf(threadId: string) {
     const thread = node.manager.get(threadId);
     return thread ? treeIdOf(thread.record) : null;

@@ -52,10 +52,6 @@ export class Tenancy implements Tenant, TenancyEffects {
     return this.#end("ousted");
   }
 
-  noteEpoch(epoch: number): void {
-    if (epoch > this.#epoch) void this.oust();
-  }
-
   async take(): Promise<void> {
     const { node, treeId } = this;
     node.tenancies.set(treeId, this);
@@ -68,7 +64,6 @@ export class Tenancy implements Tenant, TenancyEffects {
     this.#epoch = epoch;
     if (!(await node.database.write((sql) => takeTree(sql, node.owner, treeId, epoch))))
       throw new HeddleError("store_failed", "Another node has taken it since.");
-    if (floor > 0) node.peers.tell("taken", { treeId, epoch });
   }
 
   isUnused(): boolean {

@@ -8,10 +8,8 @@ import { pause, say } from "../../src/testing/index.ts";
 import { outputsOf, pathOf, shell, spawnFrom, treeOf } from "../support/agents.ts";
 import { input, type TestClient } from "../support/client.ts";
 import { gate, holds, makeSite } from "../support/site.ts";
-import { ENGINE_URL, postgres } from "./services.ts";
-import { clusterOn, twoNodes } from "./support.ts";
-
-const APPROVAL = "item/commandExecution/requestApproval";
+import { ENGINE_URL, engine, postgres } from "./services.ts";
+import { APPROVAL, clusterOn, escalated, twoNodes } from "./support.ts";
 
 /** Its model answers "first" at once. Any other reply waits for `release`, and then says or does what is `late`. */
 async function heldSite(late: any[] = [say("finished")]) {
@@ -104,12 +102,14 @@ test("a node that is paused and wakes commits nothing, runs no tool, and lets go
   // The paused node's streams now end in a tool call. Only the first tree has gone on by the time that it reads them.
   site.release();
   await continueAll(client, trees.slice(0, 1));
-  const snapshot = () => sql("SELECT id, head, epoch, (SELECT count(*) FROM entries) FROM threads ORDER BY key");
+  await client.waitFor("item/completed", ({ item }) => item.kind === "completed");
+  const held = [idle, ...trees.flatMap(({ root, child }) => [root, child])];
+  const snapshot = () =>
+    sql("SELECT id, head, epoch, (SELECT count(*) FROM entries) FROM threads WHERE id = ANY ($1) ORDER BY key", held);
   const before = await snapshot();
   const heard = client.log.length;
   far.signal("SIGCONT");
   const woken = await far.connect();
-  const held = [idle, ...trees.flatMap(({ root, child }) => [root, child])];
   for (const threadId of held) {
     const sessionsOnFar = async () =>
       (await woken.call("heddle/inspect/timeline", { threadId })).sessions.filter(({ id }) =>
@@ -126,13 +126,34 @@ test("a node that is paused and wakes commits nothing, runs no tool, and lets go
   expect((await client.turn(await startFar(), "first")).status).toBe("completed");
 });
 
+test("a command that is approved after its tree has gone stale does not run, and the whole tree stops", async () => {
+  const site = await heldSite();
+  const { startNode, sql } = await clusterOn(site);
+  const client = await (await startNode()).connect();
+  const root = await client.start({ approvalPolicy: "on-request", sandbox: "read-only" });
+  const child = await spawnFrom(client, root, "child");
+  const childTurn = (await client.waitFor("item/agentMessage/delta")).turnId;
+  site.model.script = () => [escalated("touch stale")];
+  client.onRequest = async () => {
+    await sql("UPDATE trees SET epoch = epoch + 1, owner = 'another node'");
+    return { decision: "accept" };
+  };
+  expect((await client.turn(root, "first")).status).not.toBe("completed");
+  expect((await client.ended(childTurn)).status).toBe("interrupted");
+  expect(readdirSync(site.cwd)).toEqual([]);
+
+  site.release();
+  expect(await client.call("heddle/tree/continue", { threadId: root })).toEqual({ continued: [root, child] });
+  expect(await sql("SELECT epoch::integer FROM trees")).toEqual([{ epoch: 3 }]);
+});
+
 test("a node that is drained hands over its trees, and an approval that was open is asked again", async () => {
   const site = await heldSite();
   const { client, far, trees, spared, startFar } = await busyCluster(site);
   const own = await far.connect();
   await own.call("thread/resume", { threadId: trees[0]!.root });
   const asking = await startFar({ approvalPolicy: "on-request", sandbox: "read-only" });
-  const command = () => shell("echo ran >> log", { sandbox_permissions: "require_escalated", justification: "test" });
+  const command = () => escalated("echo ran >> log");
   const [stale, held] = [gate<object>(), site.model.script];
   site.model.script = (request, res) => (holds(request, "ask me") ? [command()] : held(request, res));
   client.onRequest = () => stale.opened;
@@ -181,6 +202,21 @@ test("turns outlast a crash of PostgreSQL, and none is acknowledged until it is 
       client.call("thread/name/set", { threadId: idle, name: "Back" }).then(() => other.seen("thread/name/updated")),
     )
     .not.toEqual([]);
+});
+
+test("turns outlast a crash of the engine, and their clients hear how they ended", async () => {
+  const site = await heldSite();
+  const { client, far, trees, spared, sql } = await busyCluster(site);
+  engine.crash();
+  try {
+    await expect.poll(() => far.output.join()).toContain("Connection refused");
+    site.release();
+    await expect.poll(() => sql("SELECT id FROM threads WHERE open_turn IS NOT NULL")).toEqual([]);
+  } finally {
+    await engine.start();
+  }
+  await expectEnds(client, [...trees, spared], "completed");
+  for (const tree of [...trees, spared]) await expectWhole(client, tree);
 });
 
 /** A way to the engine that can lose the next reply. It cuts that socket when `before` has ended. */

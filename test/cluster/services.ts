@@ -42,7 +42,7 @@ export const addPool = (name: string) =>
   );
 
 async function startEngine() {
-  for (const name of ["log", "objects"]) mkdirSync(pathOf(name));
+  for (const name of ["log", "objects"]) mkdirSync(pathOf(name), { recursive: true });
   const config = {
     auth: { admin_token: TOKEN },
     storage: { log_directory: pathOf("log"), auto_provision_partitions: 1, balancing: { enabled: false } },
@@ -51,28 +51,32 @@ async function startEngine() {
   };
   writeFileSync(pathOf("engine.json"), JSON.stringify(config));
   const log = openSync(pathOf("engine.log"), "w");
-  const engine = spawn(getEnginePath(), ["--config", pathOf("engine.json")], {
+  const child = spawn(getEnginePath(), ["--config", pathOf("engine.json")], {
     stdio: ["ignore", log, log],
     env: { HOME: pathOf("") },
   });
   for (const deadline = Date.now() + 120_000; !(await addPool("default")); await sleep(100)) {
-    if (engine.exitCode !== null || Date.now() > deadline)
+    if (child.exitCode !== null || Date.now() > deadline)
       throw new Error(`The engine did not start:\n${readFileSync(pathOf("engine.log"), "utf8").slice(-4000)}`);
   }
-  return engine;
+  writeFileSync(pathOf("engine.pid"), String(child.pid));
 }
+
+const crashEngine = () => void process.kill(Number(readFileSync(pathOf("engine.pid"), "utf8")), "SIGKILL");
+
+export const engine = { start: startEngine, crash: crashEngine };
 
 export async function setup() {
   if (Object.keys(networkInterfaces()).join() !== "lo") throw new Error("Start these tests with npm run test:cluster.");
   process.env.CLUSTER_FOLDER = mkdtempSync(join(tmpdir(), "heddle-cluster-"));
-  const [engine] = await Promise.all([
+  await Promise.all([
     startEngine(),
     asOrdinaryUser("initdb", "-U", "heddle", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync").then(
       postgres.start,
     ),
   ]);
   return async () => {
-    engine.kill("SIGKILL");
+    engine.crash();
     await postgres.crash();
     rmSync(pathOf(""), { recursive: true, force: true, maxRetries: 5 });
   };

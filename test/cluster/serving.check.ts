@@ -3,12 +3,10 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call, pause, say } from "../../src/testing/index.ts";
-import { agentSite, collab, outputsOf, reachStates, shell, spawn, spawnFrom, treeOf } from "../support/agents.ts";
+import { agentSite, collab, outputsOf, reachStates, spawn, spawnFrom, treeOf } from "../support/agents.ts";
 import { input } from "../support/client.ts";
 import { echo, forever, lastUserText, makeSite } from "../support/site.ts";
-import { twoNodes } from "./support.ts";
-
-const escalated = (cmd: string) => shell(cmd, { sandbox_permissions: "require_escalated", justification: "test" });
+import { APPROVAL, escalated, twoNodes } from "./support.ts";
 
 test("a turn streams, is steered and interrupted, and another node's client joins it midway", async () => {
   const { client, far, startFar } = await twoNodes(await makeSite());
@@ -62,7 +60,6 @@ test("approvals and a client's tools reach it from both nodes at once, each unde
   const dynamicTools = [{ type: "function", name: "lookup", description: "Looks.", inputSchema: { type: "object" } }];
   const params = { approvalPolicy: "on-request", sandbox: "read-only", dynamicTools };
   const [yes, no] = [await startFar(params), await startOn(near, client, params)];
-  const APPROVAL = "item/commandExecution/requestApproval";
   client.onRequest = async (method, { threadId }) => {
     if (method !== APPROVAL) return { success: true, contentItems: [{ type: "inputText", text: `for ${threadId}` }] };
     await expect.poll(() => client.seen(APPROVAL)).toHaveLength(2);

@@ -8,10 +8,16 @@ import { onTestFailed, onTestFinished } from "vitest";
 import { dial } from "../../src/client/socket-channel.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { builtFile } from "../../src/support/built-file.ts";
+import { shell } from "../support/agents.ts";
 import { TestClient } from "../support/client.ts";
 import { addPool, databaseUrl, ENGINE_URL } from "./services.ts";
 
-export const PACKAGES = join(import.meta.dirname, "node_modules");
+export const APPROVAL = "item/commandExecution/requestApproval";
+
+export const escalated = (cmd: string) =>
+  shell(cmd, { sandbox_permissions: "require_escalated", justification: "test" });
+
+const PACKAGES = join(import.meta.dirname, "node_modules");
 
 export async function query(url: string, text: string, ...values: unknown[]): Promise<any[]> {
   const client = new pg.Client(url);

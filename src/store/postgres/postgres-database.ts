@@ -118,8 +118,7 @@ export class PostgresDatabase implements Database {
       client.release();
       return result;
     } catch (error) {
-      sql.send("ROLLBACK");
-      client.release(error instanceof PostgresError);
+      client.release(!(await sql.rollBack()));
       throw error;
     }
   }

@@ -16,7 +16,7 @@ const statements = new LRUCache<string, pg.QueryConfig>({
     let count = 0;
     const text = portable.replaceAll("?", () => `$${++count}`);
     // A named statement is planned once for each connection, but the best plan for a listing depends on its values.
-    return { text, name: /\bFROM threads\b.*\bORDER BY\b/s.test(text) ? undefined : `s${serial++}` };
+    return { text, name: /\b(FROM|JOIN) threads\b.*\bORDER BY\b/s.test(text) ? undefined : `s${serial++}` };
   },
 });
 
@@ -62,6 +62,13 @@ export class Transaction implements Sql {
     this.send("COMMIT");
     await this.#last;
     if (this.#failure) throw this.#failure;
+  }
+
+  /** Returns whether the connection is fit for another transaction. */
+  async rollBack(): Promise<boolean> {
+    this.send("ROLLBACK");
+    await this.#last;
+    return this.#failure === undefined;
   }
 
   #query(text: string, values: SqlValue[]): Promise<pg.QueryResult> {
