@@ -14,6 +14,8 @@ type Batch = [answers: Answer[], questions: Question[]];
 type Exchange = (batch: Batch) => Promise<Batch | null>;
 
 const MAX_OPEN_CALLS = 64;
+/** With a thousand sockets ready, Node reads on for up to a second before a turn of its loop ends. */
+const MAX_BATCH = 128;
 
 export class Link<Other> implements Remote<Other> {
   readonly #port: MessagePort;
@@ -62,7 +64,7 @@ export class Link<Other> implements Remote<Other> {
   #ask(question: Question): void {
     this.#flushSoon();
     this.#carry(question[2]);
-    this.#questions.push(question);
+    if (this.#questions.push(question) >= MAX_BATCH) this.#flush();
   }
 
   #answer(answer: Answer): void {
@@ -81,6 +83,7 @@ export class Link<Other> implements Remote<Other> {
   }
 
   #flush(): void {
+    if (this.#answers.length + this.#questions.length === 0) return;
     const [batch, ports]: [Batch, MessagePort[]] = [[this.#answers, this.#questions], this.#ports];
     this.#answers = [];
     this.#questions = [];
@@ -88,12 +91,13 @@ export class Link<Other> implements Remote<Other> {
     if (!this.#send) return;
     if (ports.length) transfer(batch, ports as never[]);
     const reply = this.#openCalls.shift();
-    if (reply) reply(batch);
-    else
-      this.#send(batch).then(
-        (back) => back && this.#receive(back),
-        (error: unknown) => this.#break(error),
-      );
+    if (reply) return void reply(batch);
+    this.#send(batch).then(
+      (back) => back && this.#receive(back),
+      (error: unknown) => this.#break(error),
+    );
+    // It has been cloned, and comlink would hold on to it until the reply, which may be kept back for long.
+    batch.splice(0);
   }
 
   /** Frames were lost, so neither side can trust its picture of the other. */
