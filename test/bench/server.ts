@@ -19,6 +19,8 @@ export interface Launch {
   webSocket?: boolean;
   /** The limit on file descriptors. */
   ulimit?: number;
+  /** Sees each line first, and returns true to keep it from the client. */
+  intercept?(line: string): boolean;
 }
 
 // Both servers get the same system prompt, so neither gains from having a shorter one of its own.
@@ -38,7 +40,7 @@ async function dial(token: string, tries = 200): Promise<RpcClient> {
   }
 }
 
-export async function launch(target: Target, site: Site, { webSocket, ulimit }: Launch = {}) {
+export async function launch(target: Target, site: Site, { webSocket, ulimit, intercept }: Launch = {}) {
   const [token, tokenFile] = [prose(64).replaceAll(" ", ""), join(site.root, "token")];
   const argv = [programOf(target), "app-server"];
   if (ulimit) argv.unshift("sh", "-c", `ulimit -n ${ulimit} && exec "$@"`, "sh");
@@ -54,7 +56,7 @@ export async function launch(target: Target, site: Site, { webSocket, ulimit }: 
     stderr = (stderr + chunk).slice(-1000);
   });
   const rpc = webSocket ? await dial(token) : new RpcClient((line) => child.stdin.write(line));
-  if (!webSocket) createInterface({ input: child.stdout }).on("line", (line) => rpc.receive(line));
+  if (!webSocket) createInterface({ input: child.stdout }).on("line", (line) => intercept?.(line) || rpc.receive(line));
   child.on("close", () => rpc.close(new HeddleError("disconnected", `${target} exited: ${stderr}`)));
 
   const turns = new Map<string, { text: string; end(turn: any): void }>();

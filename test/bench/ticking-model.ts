@@ -1,4 +1,5 @@
 // A model in a process of its own that sends each stream 30 deltas a second. A delta's text is the time it was sent.
+import { writeSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 
@@ -28,7 +29,7 @@ const began = performance.now();
 function tick() {
   const delta = `${(performance.timeOrigin + performance.now()).toFixed(1)} `;
   const bytes = Buffer.from(frame({ type: "response.output_text.delta", item_id: "m", output_index: 0, delta }));
-  for (const socket of phases[ticks++ % PHASES]!) if (socket.writable) socket.write(bytes);
+  for (const socket of phases[ticks++ % PHASES]!) writeSync((socket as any)._handle.fd, bytes);
   ticking = setTimeout(tick, began + (ticks * PERIOD_MS) / PHASES - performance.now());
 }
 let ticking = setTimeout(tick);

@@ -13,6 +13,8 @@ import { fanningOut } from "./tools.ts";
 
 export const FEW_DESCRIPTORS = { ulimit: 1024 };
 const STREAM_SECONDS = 20;
+const { timeOrigin } = performance;
+const nowMs = () => timeOrigin + performance.now();
 
 export const scale: Record<string, Workload> = {
   threads: {
@@ -31,19 +33,22 @@ export const scale: Record<string, Workload> = {
     async run({ open, scale }) {
       const model = fork(join(import.meta.dirname, "ticking-model.js"));
       const [port] = await once(model, "message");
-      const [server, count] = [await open({ ulimit: 8192 }), 2000 * scale];
+      const [count, delays, streaming] = [2000 * scale, createHistogram(), new Set()];
+      // The client shares the two cores, so it reads no more of a delta than its time.
+      function intercept(line: string) {
+        const sentAtMs = streaming.size === count && /"delta":"([\d.]+)/.exec(line)?.[1];
+        if (sentAtMs) delays.record(Math.max(1, Math.round((nowMs() - Number(sentAtMs)) * 1000)));
+        return Boolean(sentAtMs);
+      }
+      const server = await open({ ulimit: 8192, intercept });
       const config = { "model_providers.scripted.base_url": `http://127.0.0.1:${port}/v1` };
       const ids = await inParallel(count, 32, () => server.start({ config }));
-      const [delays, streaming] = [createHistogram(), new Set()];
-      server.rpc.listen(({ method, params }: any) => {
-        if (method === "item/started" && params.item.type === "agentMessage") streaming.add(params.threadId);
-        if (method !== "item/agentMessage/delta") return;
-        const delayMs = performance.timeOrigin + performance.now() - Number(params.delta);
-        delays.record(Math.max(1, Math.round(delayMs * 1000)));
-      });
+      server.rpc.listen(
+        ({ method, params }) => method === "item/agentMessage/delta" && streaming.add(params?.threadId),
+      );
       const turns = Promise.all(ids.map((id) => server.turn(id)));
       while (streaming.size < count) await Promise.race([turns, sleep(100)]);
-      await sleep(3000);
+      await sleep(5000);
       const before = cpuMs(server.pid);
       delays.reset();
       await sleep(STREAM_SECONDS * 1000);
