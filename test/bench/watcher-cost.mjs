@@ -1,4 +1,4 @@
-// What a watcher costs a busy server, on Linux. After a build: node test/dashboard/watcher-cost.mjs [ROUNDS] [WATCHER...]
+// What a watcher costs a busy server, on Linux. After a build: node test/bench/watcher-cost.mjs [ROUNDS] [WATCHER...]
 import { spawn } from "node:child_process";
 import { EventEmitter, once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
