@@ -35,7 +35,8 @@ export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
   return greet(
     { rpc, close: () => hangUp().then(() => server.close()) },
     new Dashboards(async () => server),
-    server.ready(),
+    // A program should hear of a broken config now, not at its first run.
+    server.ready().then(() => void server.configs.stack()),
   );
 }
 

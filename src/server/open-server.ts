@@ -7,6 +7,11 @@ import type { Server, ServerOptions } from "./server.ts";
 /** As `new Server`, but with tracing, and quicker to its first turn: the workers boot while the server's own code loads. */
 export async function openServer({ tracer, ...options }: ServerOptions & { tracer?: Tracer } = {}): Promise<Server> {
   const booted = bootWorkers(resolveHome(options.home), options.workerFiles);
-  const { Server } = await import("./server.ts");
-  return new Server({ tracing: await chooseTracing(tracer), ...options }, booted);
+  try {
+    const { Server } = await import("./server.ts");
+    return new Server({ tracing: await chooseTracing(tracer), ...options }, booted);
+  } catch (error) {
+    await Promise.allSettled([booted.piscina.destroy(), booted.stores.store.close()]);
+    throw error;
+  }
 }

@@ -72,6 +72,7 @@ test("connect loads none of the server", async () => {
 
 test.each([
   ["config.toml", "model = ", /config\.toml/],
+  ["locks", "a file where a folder must be", /locks/],
   ["heddle.db", "not a database, though long enough to have the header of one".repeat(9), /heddle\.db/],
 ])("openHeddle names a broken %s, and leaves nothing that keeps the process alive", async (file, text, message) => {
   const site = await makeSite();
