@@ -7,7 +7,7 @@ import { isWithin } from "../sandbox/paths.ts";
 import type { FileState, PatchPlan, Transition } from "./plan-patch.ts";
 
 /** A minimal diff takes quadratic time in the changed lines. Past this many, the file is shown as replaced. */
-const MAX_EDIT_LINES = 1000;
+const MAX_EDIT_LINES = 4000;
 /** A larger file is shown as changed, without its lines. */
 const MAX_SHOWN_BYTES = 4 * 1024 * 1024;
 
@@ -27,16 +27,27 @@ function replacement(before: string, after: string): StructuredPatchHunk {
   return { oldStart: 1, oldLines: old.count, newStart: 1, newLines: next.count, lines: old.lines.concat(next.lines) };
 }
 
-function patchOf(name: string, { before, after }: Transition): StructuredPatch {
-  const names = { oldFileName: before ? `a/${name}` : "/dev/null", newFileName: after ? `b/${name}` : "/dev/null" };
-  const patch = { ...names, oldHeader: undefined, newHeader: undefined };
-  if (!isShown(before) || !isShown(after)) return { ...patch, hunks: [], isBinary: true };
+// A file's first change in a turn is shown twice: in its item, and in the turn's diff.
+const knownHunks = new WeakMap<FileState, { before: FileState | null; hunks: StructuredPatchHunk[] }>();
+
+function hunksOf({ before, after }: Transition): StructuredPatchHunk[] {
+  const known = after && knownHunks.get(after);
+  if (known?.before === before) return known.hunks;
   const [old, next] = [textOf(before), textOf(after)];
   const minimal = structuredPatch("", "", old, next, undefined, undefined, {
     context: 3,
     maxEditLength: MAX_EDIT_LINES,
   });
-  return { ...patch, hunks: minimal?.hunks ?? [replacement(old, next)] };
+  const hunks = minimal?.hunks ?? [replacement(old, next)];
+  if (after) knownHunks.set(after, { before, hunks });
+  return hunks;
+}
+
+function patchOf(name: string, { before, after }: Transition): StructuredPatch {
+  const names = { oldFileName: before ? `a/${name}` : "/dev/null", newFileName: after ? `b/${name}` : "/dev/null" };
+  const patch = { ...names, oldHeader: undefined, newHeader: undefined };
+  if (!isShown(before) || !isShown(after)) return { ...patch, hunks: [], isBinary: true };
+  return { ...patch, hunks: hunksOf({ before, after }) };
 }
 
 export function changesOf({ steps }: PatchPlan): FileUpdateChange[] {
