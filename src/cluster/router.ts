@@ -1,11 +1,12 @@
 // Where a client's requests are served: one about a thread by the owner of its tree, and any other by this node.
-import { v7 as uuid } from "uuid";
+
 import type { Connection, Routed, Router } from "../../actors/connection.ts";
 import { ThreadQueue } from "../../actors/manager/thread-queue.ts";
 import type { ClientAnswer } from "../../actors/session/contract.ts";
 import { shuttingDown } from "../protocol/errors.ts";
 import type { RequestId } from "../protocol/wire.ts";
 import { threadIdOfPath } from "../rollout/path.ts";
+import { uuid } from "../support/uuid.ts";
 import type { ClusterNode } from "./node.ts";
 import { TreeLink } from "./tree-link.ts";
 

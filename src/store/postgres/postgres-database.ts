@@ -1,8 +1,8 @@
 // A pool of connections to PostgreSQL. Transactions run side by side, and outlast a restart of the server.
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
-import { v7 as uuid } from "uuid";
 import { ignore } from "../../support/deferred.ts";
+import { uuid } from "../../support/uuid.ts";
 import type { Database, Fragment, Sql } from "../sql/database.ts";
 import { PostgresError, settingsFor, toStored } from "./connection.ts";
 import { checkFence } from "./fence.ts";
