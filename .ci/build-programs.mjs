@@ -15,14 +15,28 @@ const PROGRAMS = {
   terminal: "src/process/terminal-main.ts",
 };
 
-/** No host can start before piscina has loaded, so it is bundled. Its worker file stays in the pinned package. */
-const piscinaWorkerFile = {
-  name: "piscina-worker-file",
+/** Every launch waits for these, so they are bundled. A worker file and an addon stay in the pinned packages. */
+const BUNDLED = ["piscina", "better-sqlite3"];
+
+/** Fails the build if an upgrade has changed the text. */
+const replacing = (id, text, replacement) => ({
+  name: `replace ${text}`,
   transform: {
-    filter: { id: /piscina.dist.index\.js$/ },
-    handler: (code) => code.replace("__dirname", 'require.resolve("piscina"), ".."'),
+    filter: { id },
+    handler(code) {
+      if (!code.includes(text)) throw new Error(`${id} no longer has ${text}`);
+      return code.replace(text, replacement);
+    },
   },
-};
+});
+
+const ADDON = "better-sqlite3/build/Release/better_sqlite3.node";
+const plugins = [
+  replacing(/piscina.dist.index\.js$/, "__dirname", 'require.resolve("piscina"), ".."'),
+  replacing(/better-sqlite3.lib.database\.js$/, "require('bindings')('better_sqlite3.node')", `require("${ADDON}")`),
+  // It serves only subcommands that are programs of their own, and Heddle has none.
+  replacing(/commander.lib.command\.js$/, "require('node:child_process')", "null"),
+];
 
 /** V8 compiles a function at its first call, and caches only what it has compiled, unless it is told not to be lazy. */
 function compiled(code) {
@@ -39,8 +53,8 @@ export async function buildPrograms() {
     const { output } = await build({
       input: { main: input },
       platform: "node",
-      external: bundling.external.filter((name) => name !== "piscina"),
-      plugins: [piscinaWorkerFile],
+      external: [ADDON, ...bundling.external.filter((name) => !BUNDLED.includes(name))],
+      plugins,
       resolve: { mainFields: bundling.mainFields },
       transform: { target: bundling.target },
       // Building a schema has no effect, so a program that never uses one can leave it out.
