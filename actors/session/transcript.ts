@@ -2,6 +2,7 @@
 import type { Delta } from "../../src/model/types.ts";
 import type { ThreadItem } from "../../src/protocol/items.ts";
 import { notificationLine, rawNotificationLine } from "../../src/protocol/wire.ts";
+import { GrowingText } from "../../src/support/growing-text.ts";
 import type { Mark } from "./contract.ts";
 import type { Journal } from "./journal.ts";
 
@@ -12,15 +13,30 @@ const DELTA_METHODS = {
   reasoning: "item/reasoning/textDelta",
 } as const;
 
+const INDEX_FIELDS = { summaryPart: "summaryIndex", summary: "summaryIndex", reasoning: "contentIndex" } as const;
+
 /** Far beyond any real message. It keeps a model that never stops from filling memory. */
 const MAX_PARTIAL_LENGTH = 4 * 1024 * 1024;
 
 interface OpenItem {
   turnId: string;
-  /** Grows with its deltas, so that a client that joins late misses nothing. */
   item: ThreadItem;
+  /** The parts that its deltas have brought, so that a client that joins late misses nothing. */
+  streamed: Record<"text" | "summary" | "reasoning", GrowingText[]>;
   /** The JSON with which the parameters of each of its deltas begin. */
   deltaPrefix: string;
+}
+
+function keep(parts: GrowingText[], index: number, text: string): void {
+  if (index === parts.length) parts.push(new GrowingText());
+  const part = parts[index];
+  if (part && part.length < MAX_PARTIAL_LENGTH) part.add(text);
+}
+
+function soFar({ item, streamed: { text, summary, reasoning } }: OpenItem): ThreadItem {
+  if (item.type === "agentMessage") return { ...item, text: item.text + text.join("") };
+  if (item.type === "reasoning") return { ...item, summary: summary.map(String), content: reasoning.map(String) };
+  return structuredClone(item);
 }
 
 export class Transcript {
@@ -41,7 +57,7 @@ export class Transcript {
     const startedAtMs = Date.now();
     const item = { ...given, startedAtMs, completedAtMs: null };
     const deltaPrefix = JSON.stringify({ threadId: this.#threadId, turnId, itemId: item.id }).slice(0, -1);
-    this.#open.set(item.id, { turnId, item, deltaPrefix });
+    this.#open.set(item.id, { turnId, item, deltaPrefix, streamed: { text: [], summary: [], reasoning: [] } });
     this.notify("item/started", { turnId, item, startedAtMs });
   }
 
@@ -65,23 +81,15 @@ export class Transcript {
   delta(delta: Delta): void {
     const open = this.#open.get(delta.itemId);
     if (!open) return;
-    const { item, deltaPrefix } = open;
     let fields = delta.type === "summaryPart" ? "" : `,"delta":${JSON.stringify(delta.text)}`;
-    if (delta.type === "text") {
-      if (item.type === "agentMessage" && item.text.length < MAX_PARTIAL_LENGTH) item.text += delta.text;
-    } else {
-      const [index, parts] =
-        delta.type === "reasoning" ? (["contentIndex", "content"] as const) : (["summaryIndex", "summary"] as const);
-      fields += `,"${index}":${delta.index}`;
-      if (item.type === "reasoning" && delta.type !== "summaryPart" && delta.index <= item[parts].length) {
-        item[parts][delta.index] = (item[parts][delta.index] ?? "") + delta.text;
-      }
-    }
+    if (delta.type !== "text") fields += `,"${INDEX_FIELDS[delta.type]}":${delta.index}`;
+    if (delta.type !== "summaryPart")
+      keep(open.streamed[delta.type], delta.type === "text" ? 0 : delta.index, delta.text);
     const method = DELTA_METHODS[delta.type];
-    this.#journal.tellLine(method, rawNotificationLine(method, `${deltaPrefix}${fields}}`));
+    this.#journal.tellLine(method, rawNotificationLine(method, `${open.deltaPrefix}${fields}}`));
   }
 
   openItems(): Mark["open"] {
-    return Array.from(this.#open.values(), ({ turnId, item }) => ({ turnId, item: structuredClone(item) }));
+    return Array.from(this.#open.values(), (open) => ({ turnId: open.turnId, item: soFar(open) }));
   }
 }

@@ -64,7 +64,7 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
         maxBufferSize: MAX_EVENT_CHARS,
         onEvent({ data }): void {
           events++;
-          if (data) reply ??= decoder.read(data);
+          if (data && !request.destroyed) reply ??= decoder.read(data);
         },
         onError({ type }): void {
           if (type === "max-buffer-size-exceeded") throw tooLong("an event", MAX_EVENT_CHARS);

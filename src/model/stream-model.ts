@@ -39,7 +39,7 @@ interface Call {
 /** The wait before retry number `retry`, counted from 1. Jitter keeps a thousand turns from returning together. */
 const backoffMs = (retry: number): number => Math.min(200 * 2 ** (retry - 1), 30_000) * (0.75 + Math.random() / 2);
 
-/** A listener may abort from within a callback, while the rest of a chunk is still being decoded. */
+/** A listener may abort from within a callback, while the rest of an event is still being decoded. */
 function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
   let started = 0;
   let done = 0;
@@ -51,14 +51,14 @@ function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
     itemStarted(item): void {
       admit(++started);
       listener.itemStarted(item);
-    },
-    delta(delta): void {
       signal.throwIfAborted();
-      listener.delta(delta);
     },
+    // Not checked: on Node 20 each signal has a shape of its own, so reading a thousand in turn defeats V8's caches.
+    delta: (delta) => listener.delta(delta),
     itemDone(item): void {
       admit(++done);
       listener.itemDone(item);
+      signal.throwIfAborted();
     },
   };
 }

@@ -150,6 +150,8 @@ export class ResponsesDecoder implements Decoder {
 
   /** Compatible servers leave out ids, or the event that adds an item. */
   #idOf(type: Streamed, given: unknown, phase?: string | null): string {
+    const newest = this.#open[this.#open.length - 1];
+    if (newest && newest.id === given) return newest.id;
     const open = this.#open.findLast(({ id }) => id === given) ?? this.#open.findLast((item) => item.type === type);
     return open?.id ?? this.#start(type, given, phase);
   }
