@@ -5,6 +5,13 @@ import type { Hunk, HunkLine } from "./parse-patch.ts";
 const BOM = "\uFEFF";
 const QUOTED_LINES = 20;
 
+/** The old lines from `from` up to `to`, counted from 0, became that many and `growth` more. */
+export interface Edit {
+  from: number;
+  to: number;
+  growth: number;
+}
+
 const withoutBom = (text: string): string => (text.startsWith(BOM) ? text.slice(1) : text);
 
 /** Where a hunk fits at or after `from`, and the lines of it that do. */
@@ -35,32 +42,40 @@ function place(hunk: Hunk, finder: LineFinder, from: number, total: number): { s
 }
 
 /** Untouched lines keep their bytes and new ones take the file's line ending. A BOM and a missing last newline stay. */
-export function applyHunks(original: string, hunks: Hunk[]): string {
+export function applyHunks(original: string, hunks: Hunk[]): { text: string; edits: Edit[] } {
   const body = withoutBom(original);
-  const newline = body[body.indexOf("\n") - 1] === "\r" ? "\r\n" : "\n";
-  const unfinished = body !== "" && !body.endsWith("\n");
-  const source = (unfinished ? body + newline : body).match(/[^\n]*\n/g) ?? [];
-  const finder = new LineFinder(source.map((line) => line.slice(0, line.endsWith("\r\n") ? -2 : -1)));
+  const carriageReturn = body[body.indexOf("\n") - 1] === "\r" ? "\r" : "";
+  const source = body.split("\n");
+  const unfinished = source.pop();
+  if (unfinished) source.push(unfinished + carriageReturn);
+  const finder = new LineFinder(body.includes("\r") ? source.map((line) => line.replace(/\r$/, "")) : source);
 
   const output: string[] = [];
   const appended: string[] = [];
+  const edits: Edit[] = [];
   let cursor = 0;
+  const keepUpTo = (end: number): void => {
+    while (cursor < end) output.push(source[cursor++] ?? "");
+  };
   for (const hunk of hunks) {
     const { start, lines } = place(hunk, finder, cursor, source.length);
     if (start === source.length) {
       // Later hunks may still change what comes before.
-      appended.push(lines.map(({ text }) => text + newline).join(""));
+      for (const { text } of lines) appended.push(text + carriageReturn);
       continue;
     }
-    output.push(source.slice(cursor, start).join(""));
-    cursor = start;
+    keepUpTo(start);
+    const shift = output.length - cursor;
     for (const { mark, text } of lines) {
-      if (mark === "+") output.push(text + newline);
-      else if (mark === " ") output.push(source[cursor++] ?? "");
+      if (mark === "+") output.push(text + carriageReturn);
+      else if (mark === " ") keepUpTo(cursor + 1);
       else cursor++;
     }
+    edits.push({ from: start, to: cursor, growth: output.length - cursor - shift });
   }
-  const result = output.join("") + source.slice(cursor).join("") + appended.join("");
+  keepUpTo(source.length);
+  if (appended.length > 0) edits.push({ from: cursor, to: cursor, growth: appended.length });
+  const result = output.concat(appended, "").join("\n");
   const text = unfinished ? result.replace(/\r?\n$/, "") : result;
-  return body === original ? text : BOM + withoutBom(text);
+  return { text: body === original ? text : BOM + withoutBom(text), edits };
 }

@@ -1,13 +1,12 @@
 // Patches as clients see them.
 import { isUtf8 } from "node:buffer";
 import { relative } from "node:path";
-import { formatPatch, OMIT_HEADERS, type StructuredPatch, type StructuredPatchHunk, structuredPatch } from "diff";
+import { formatPatch, OMIT_HEADERS, type StructuredPatch, type StructuredPatchHunk } from "diff";
 import type { FileUpdateChange } from "../protocol/items.ts";
 import { isWithin } from "../sandbox/paths.ts";
+import { changedLines } from "./changed-lines.ts";
 import type { FileState, PatchPlan, Transition } from "./plan-patch.ts";
 
-/** A minimal diff takes quadratic time in the changed lines. Past this many, the file is shown as replaced. */
-const MAX_EDIT_LINES = 4000;
 /** A larger file is shown as changed, without its lines. */
 const MAX_SHOWN_BYTES = 4 * 1024 * 1024;
 
@@ -16,29 +15,14 @@ const isShown = (state: FileState | null): boolean =>
 
 const textOf = (state: FileState | null): string => state?.bytes.toString() ?? "";
 
-function replacement(before: string, after: string): StructuredPatchHunk {
-  const side = (text: string, mark: string): { count: number; lines: string[] } => {
-    const lines = text.split("\n");
-    const finished = lines.at(-1) === "";
-    const marked = (finished ? lines.slice(0, -1) : lines).map((line) => mark + line);
-    return { count: marked.length, lines: finished ? marked : [...marked, "\\ No newline at end of file"] };
-  };
-  const [old, next] = [side(before, "-"), side(after, "+")];
-  return { oldStart: 1, oldLines: old.count, newStart: 1, newLines: next.count, lines: old.lines.concat(next.lines) };
-}
-
 // A file's first change in a turn is shown twice: in its item, and in the turn's diff.
 const knownHunks = new WeakMap<FileState, { before: FileState | null; hunks: StructuredPatchHunk[] }>();
 
 function hunksOf({ before, after }: Transition): StructuredPatchHunk[] {
   const known = after && knownHunks.get(after);
   if (known?.before === before) return known.hunks;
-  const [old, next] = [textOf(before), textOf(after)];
-  const minimal = structuredPatch("", "", old, next, undefined, undefined, {
-    context: 3,
-    maxEditLength: MAX_EDIT_LINES,
-  });
-  const hunks = minimal?.hunks ?? [replacement(old, next)];
+  const edits = before && after?.made?.from.deref() === before ? after.made.edits : undefined;
+  const hunks = changedLines(textOf(before), textOf(after), edits);
   if (after) knownHunks.set(after, { before, hunks });
   return hunks;
 }

@@ -54,6 +54,8 @@ export class LineFinder {
 
   /** The first position at or after `from` where `run`, which is not empty, starts; or -1. */
   find(run: string[], from: number, readings: Reading[] = READINGS): number {
+    const guess = readings === READINGS && this.#indexes.size === 0 ? this.#guess(run, from) : -1;
+    if (guess >= 0) return guess;
     for (const reading of readings) {
       const start = search(this.#indexFor(reading), run.map(reading), from);
       if (start >= 0) return start;
@@ -64,6 +66,14 @@ export class LineFinder {
   /** An anchor is written without its indentation. */
   findAnchor(anchor: string, from: number): number {
     return this.find([anchor], from, READINGS.slice(2));
+  }
+
+  /** A run mostly lies where its longest line next occurs. While that holds, the file needs no index. */
+  #guess(run: string[], from: number): number {
+    const longest = run.reduce((best, line) => (line.length > best.length ? line : best));
+    const offset = run.indexOf(longest);
+    const start = this.#lines.indexOf(longest, from + offset) - offset;
+    return run.every((line, index) => this.#lines[start + index] === line) ? start : -1;
   }
 
   #indexFor(reading: Reading): Index {

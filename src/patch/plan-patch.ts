@@ -5,7 +5,7 @@ import { basename, dirname, join, resolve } from "node:path";
 import { HeddleError, invalidParams, invalidRequest, messageOf } from "../protocol/errors.ts";
 import { entryAt, realPathOf } from "../sandbox/paths.ts";
 import { inPinnedFolder, readRegularFile } from "../sandbox/safe-files.ts";
-import { applyHunks } from "./apply-hunks.ts";
+import { applyHunks, type Edit } from "./apply-hunks.ts";
 import type { Section } from "./parse-patch.ts";
 
 const MAX_FILE_BYTES = 64 * 1024 * 1024;
@@ -17,6 +17,8 @@ export interface FileState {
   /** Null for a new file. */
   stats: { mode: number; uid: number; gid: number } | null;
   isSymlink?: true;
+  /** How hunks made it of an earlier state. */
+  made?: { from: WeakRef<FileState>; edits: Edit[] };
 }
 
 /** Null stands for no file. */
@@ -48,7 +50,8 @@ function stateAt(path: string): FileState | null {
 function updated(before: FileState, { hunks }: Extract<Section, { type: "update" }>): FileState {
   if (hunks.length === 0) return before;
   if (!isUtf8(before.bytes)) throw invalidParams("it is not UTF-8 text.");
-  return { ...before, bytes: Buffer.from(applyHunks(before.bytes.toString(), hunks)) };
+  const { text, edits } = applyHunks(before.bytes.toString(), hunks);
+  return { ...before, bytes: Buffer.from(text), made: { from: new WeakRef(before), edits } };
 }
 
 /** Each section sees what those before it did. Throws, naming the file, if any does not fit. */

@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { structuredPatch } from "diff";
+import { applyPatch, structuredPatch } from "diff";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { applyHunks } from "../../src/patch/apply-hunks.ts";
+import { changedLines } from "../../src/patch/changed-lines.ts";
 import { patchInCommand } from "../../src/patch/heredoc.ts";
 import { parsePatch } from "../../src/patch/parse-patch.ts";
 import { planPatch } from "../../src/patch/plan-patch.ts";
@@ -15,7 +16,8 @@ import { openWorkspace, read, scratchFolder, writeFiles } from "./support.ts";
 
 const SEEDED = { seed: 4, numRuns: 500 };
 
-const edit = (text: string, lines: string[]) =>
+const edit = (text: string, lines: string[]) => edited(text, lines).text;
+const edited = (text: string, lines: string[]) =>
   applyHunks(
     text,
     (parsePatch(`*** Begin Patch\n*** Update File: f\n${lines.join("\n")}\n*** End Patch`)[0] as any).hunks,
@@ -77,6 +79,37 @@ test("a generated edit round-trips", () => {
     },
   );
   fc.assert(property, SEEDED);
+});
+
+test("the diff around a patch's edits gives the patched file, with full context, even among repeated lines", () => {
+  const kind = fc.oneof({ arbitrary: fc.constant(" "), weight: 12 }, fc.constantFrom("-", "+"));
+  const rows = fc.array(fc.tuple(kind, fc.constantFrom("a", "a", "a", "", "b", "c", "d")), {
+    maxLength: 80,
+    size: "max",
+  });
+  const endings = fc.constantFrom(["\n", "\n"], ["\n", ""], ["\r\n", "\r\n"], ["\r\n", ""]);
+  const property = fc.property(rows, endings, fc.constantFrom("", "\uFEFF"), (all, [newline, last], bom) => {
+    const side = (other: string) => all.flatMap(([mark, text]) => (mark === other ? [] : `${text}.`));
+    const { hunks: given } = structuredPatch("", "", `${side("+").join("\n")}\n`, `${side("-").join("\n")}\n`, "", "", {
+      context: 1,
+    });
+    fc.pre(given.length > 0);
+    const before = bom + side("+").join(newline) + last;
+    const { text, edits } = edited(
+      before,
+      given.flatMap(({ lines }) => ["@@", ...lines]),
+    );
+    const hunks = changedLines(before, text, edits);
+    const [old, next] = [before.split("\n"), text.split("\n")];
+    for (const { oldStart, oldLines, newStart, newLines, lines } of hunks) {
+      const shown = (other: string) => lines.flatMap((line) => ([other, "\\"].includes(line[0]!) ? [] : line.slice(1)));
+      expect(shown("+")).toEqual(old.slice(oldStart - 1, oldStart - 1 + oldLines));
+      expect(shown("-")).toEqual(next.slice(newStart - 1, newStart - 1 + newLines));
+      if (oldStart + oldLines < old.length) expect(lines.slice(-3).map((line) => line[0])).toEqual([" ", " ", " "]);
+    }
+    expect(applyPatch(before, { hunks } as never, { autoConvertLineEndings: false })).toBe(text);
+  });
+  fc.assert(property, { ...SEEDED, numRuns: 2000 });
 });
 
 test("no input crashes the patcher or half applies", () => {
