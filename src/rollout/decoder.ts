@@ -3,8 +3,8 @@ import * as z from "zod";
 import type { ErrorInfo, ThreadItem, TurnError, TurnOutcome } from "../protocol/items.ts";
 import type { LogEntry } from "../protocol/log.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
-import { renameKeys, renameVariant, toCamel } from "./casing.ts";
-import { ExactEntries, Time } from "./exact.ts";
+import { renameVariant, toCamel } from "./casing.ts";
+import { ExactEntries, LATEST_MS, Time } from "./exact.ts";
 import { LEGACY_ITEMS } from "./legacy-events.ts";
 import type { Line } from "./lines.ts";
 import { readCompaction, readModelItem } from "./model-history.ts";
@@ -33,17 +33,23 @@ const ItemEnd = z.object({
   started_at_ms: Time.nullish(),
   completed_at_ms: Time.nullish(),
 });
-const Counts = z.preprocess(
-  (counts) => renameKeys(counts, toCamel),
-  z.object({
-    totalTokens: count,
-    inputTokens: count,
-    cachedInputTokens: count,
-    cacheWriteInputTokens: count,
-    outputTokens: count,
-    reasoningOutputTokens: count,
-  }),
-);
+const Counts = z
+  .object({
+    total_tokens: count,
+    input_tokens: count,
+    cached_input_tokens: count,
+    cache_write_input_tokens: count,
+    output_tokens: count,
+    reasoning_output_tokens: count,
+  })
+  .transform((counts) => ({
+    totalTokens: counts.total_tokens,
+    inputTokens: counts.input_tokens,
+    cachedInputTokens: counts.cached_input_tokens,
+    cacheWriteInputTokens: counts.cache_write_input_tokens,
+    outputTokens: counts.output_tokens,
+    reasoningOutputTokens: counts.reasoning_output_tokens,
+  }));
 const Usage = z
   .object({ total_token_usage: Counts, last_token_usage: Counts, model_context_window: z.int().nullish() })
   .nullish();
@@ -97,7 +103,7 @@ export class Decoder {
     const { state } = this;
     const lineAtMs = Date.parse(line.timestamp ?? "");
     const earlierAtMs = state.lineAtMs;
-    if (Time.safeParse(lineAtMs).success) state.lineAtMs = lineAtMs;
+    if (lineAtMs >= 0 && lineAtMs <= LATEST_MS) state.lineAtMs = lineAtMs;
     if (line.type === "session_meta") return [];
     if (line.heddle !== undefined) return this.#emit(ExactEntries.parse(line.heddle));
     if (line.type === "response_item") return this.#modelItem(line.payload);

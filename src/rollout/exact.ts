@@ -18,13 +18,15 @@ const maybeText = text.nullable();
 const number = z.number();
 const table = z.record(text, z.unknown());
 /** Later times than this have no date, and so no rollout path. */
-export const Time = z.int().min(0).max(Date.UTC(9999, 0));
+export const LATEST_MS = Date.UTC(9999, 0);
+export const Time = z.int().min(0).max(LATEST_MS);
 
 const Counts = z.looseObject({ totalTokens: number, inputTokens: number, outputTokens: number });
 
+const Content = z.array(z.object({ type: text }));
 const Item = z
   .looseObject({ type: text, id: text })
-  .refine((item) => item.type !== "userMessage" || z.array(z.object({ type: text })).safeParse(item.content).success)
+  .refine((item) => item.type !== "userMessage" || Content.safeParse(item.content).success)
   .refine((item) => item.type !== "agentMessage" || typeof item.text === "string");
 
 const Entry = z.discriminatedUnion("kind", [

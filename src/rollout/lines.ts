@@ -40,39 +40,43 @@ async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
 }
 
 /** Node's readline has no limit on a line, and would hide bytes that are not UTF-8. */
-async function* rawLines(path: string): AsyncGenerator<Buffer> {
+async function* rawLines(path: string): AsyncGenerator<Buffer[]> {
   let pieces: Uint8Array[] = [];
   let length = 0;
   for await (const chunk of chunksOf(path)) {
+    const lines: Buffer[] = [];
     let start = 0;
     for (let end = chunk.indexOf(NEWLINE); end >= 0; end = chunk.indexOf(NEWLINE, start)) {
-      yield Buffer.concat([...pieces, chunk.subarray(start, end + 1)]);
+      const last = Buffer.from(chunk.buffer, chunk.byteOffset + start, end + 1 - start);
+      lines.push(length === 0 ? last : Buffer.concat([...pieces, last]));
       [pieces, length, start] = [[], 0, end + 1];
     }
+    yield lines;
     pieces.push(chunk.subarray(start));
     length += chunk.length - start;
     if (length > MAX_LINE_BYTES) throw new Error(`it has a line of more than ${MAX_LINE_BYTES >> 20} MB`);
   }
-  yield Buffer.concat(pieces);
+  yield [Buffer.concat(pieces)];
 }
 
 /** Each line that is not blank, with its number. `value` is undefined if the line is not JSON in UTF-8. */
 export async function* jsonLines(path: string): AsyncGenerator<{ number: number; text: string; value: unknown }> {
   let number = 0;
-  for await (const bytes of rawLines(path)) {
-    number++;
-    const text = bytes.toString();
-    // This drops a byte order mark too.
-    const json = text.trim();
-    if (!json) continue;
-    let value: unknown;
-    try {
-      value = isUtf8(bytes) ? JSON.parse(json) : undefined;
-    } catch {
-      value = undefined;
+  for await (const lines of rawLines(path))
+    for (const bytes of lines) {
+      number++;
+      const text = bytes.toString();
+      // This drops a byte order mark too.
+      const json = text.trim();
+      if (!json) continue;
+      let value: unknown;
+      try {
+        value = isUtf8(bytes) ? JSON.parse(json) : undefined;
+      } catch {
+        value = undefined;
+      }
+      yield { number, text, value };
     }
-    yield { number, text, value };
-  }
 }
 
 const LINE_OPENING = '{"timestamp"';

@@ -3,9 +3,10 @@ import type { AgentStatus } from "../protocol/agents.ts";
 import type { LogEntry } from "../protocol/log.ts";
 import type { ThreadRecord } from "../protocol/thread.ts";
 import type { Lease, Store } from "../store/store.ts";
+import { ignore } from "../support/deferred.ts";
 import { storedEntries } from "./stored-entries.ts";
 
-const BATCH_ENTRIES = 512;
+const BATCH_ENTRIES = 256;
 const BATCH_BYTES = 2 << 20;
 
 export interface LogPosition {
@@ -23,6 +24,8 @@ export class StagedLog {
   #lease: Lease | undefined;
   #batch: LogEntry[] = [];
   #batchBytes = 0;
+  /** The last batch is written while the next is read. */
+  #writing: Promise<unknown> | undefined;
   /** The position of the newest entry. */
   seq: number;
 
@@ -53,7 +56,7 @@ export class StagedLog {
     this.seq++;
     this.#batch.push(entry);
     this.#batchBytes += json.length;
-    if (this.#batch.length >= BATCH_ENTRIES || this.#batchBytes >= BATCH_BYTES) await this.#flush();
+    if (this.#batch.length >= BATCH_ENTRIES || this.#batchBytes >= BATCH_BYTES) await this.#send();
   }
 
   async dropLastTurns(count: number): Promise<void> {
@@ -75,10 +78,19 @@ export class StagedLog {
   }
 
   async #flush(agentStatus?: AgentStatus): Promise<Lease> {
+    const lease = await this.#send(agentStatus);
+    await this.#writing;
+    return lease;
+  }
+
+  async #send(agentStatus?: AgentStatus): Promise<Lease> {
     this.#source = undefined;
     this.#lease ??= await this.#store.stage(this.#record, this.#base);
     this.#batchBytes = 0;
-    await this.#store.append(this.#lease, { entries: this.#batch.splice(0), agentStatus });
+    await this.#writing;
+    this.#writing = this.#store.append(this.#lease, { entries: this.#batch.splice(0), agentStatus });
+    // Whoever writes next meets its failure.
+    this.#writing.catch(ignore);
     return this.#lease;
   }
 }
