@@ -30,13 +30,22 @@ export async function indexSome(sql: Sql): Promise<boolean> {
   return pending.length === ENTRIES_PER_STEP || characters > CHARACTERS_PER_STEP;
 }
 
+/**
+ * The longest stretch of a term that LIKE is sure to find in a message's JSON: letters and digits that no escape hides.
+ * Not i or k, which are also the lower case of letters beyond ASCII.
+ */
+const plainPartOf = (term: string): string =>
+  term.split(/[^a-hjl-z\d ]/).reduce((longest, part) => (part.length > longest.length ? part : longest));
+
 export function mayHold(term: string): Fragment {
+  const pattern = `%${plainPartOf(term.slice(0, MAX_TRIGRAMS))}%`;
+  const scan = `SELECT id FROM entries WHERE ${IS_MESSAGE} AND body LIKE ?`;
   const characters = [...term.replaceAll("\0", " ")].slice(0, MAX_TRIGRAMS + 2);
   const trigrams = characters.slice(2).map((_, at) => characters.slice(at, at + 3).join(""));
-  if (trigrams.length === 0) return { text: `SELECT id FROM entries WHERE ${IS_MESSAGE}`, values: [] };
+  if (trigrams.length === 0) return { text: scan, values: [pattern] };
   return {
     text: `SELECT rowid FROM message_index WHERE message_index MATCH ? UNION ALL
-      SELECT id FROM entries WHERE id > (SELECT entry_id FROM message_index_progress) AND ${IS_MESSAGE}`,
-    values: [trigrams.map((trigram) => `"${trigram.replaceAll('"', '""')}"`).join(" AND ")],
+      ${scan} AND id > (SELECT entry_id FROM message_index_progress)`,
+    values: [trigrams.map((trigram) => `"${trigram.replaceAll('"', '""')}"`).join(" AND "), pattern],
   };
 }
