@@ -1,9 +1,9 @@
 // The creation transaction. An id does not mean a thread, a stored record does not mean a session, and a session
 // does not mean a published thread. Every thread takes this one path from the first to the last.
 
-import { isDeepStrictEqual } from "node:util";
 import { readGitInfo } from "../../src/config/git-info.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
+import type { ThreadSettings } from "../../src/protocol/settings.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { FIRST_EPOCH } from "../../src/store/store.ts";
 import { traced } from "../../src/tracing/span.ts";
@@ -100,12 +100,18 @@ function checkHandshake(first: News, threadId: string): void {
   );
 }
 
+/** The store keeps the fields in an order of its own. */
+const sameSettings = (stored: ThreadSettings, settings: ThreadSettings): boolean =>
+  Object.entries(settings).every(
+    ([name, value]) => JSON.stringify(value) === JSON.stringify(stored[name as keyof ThreadSettings]),
+  );
+
 /** Returns the position of the thread's last entry. */
 async function commit({ store }: Manager, record: ThreadRecord, { history, inbox }: SpawnRequest): Promise<number> {
   if (record.ephemeral) return 0;
   if (history.type === "resumed") {
     const { lease, head, record: stored } = history.claim;
-    return isDeepStrictEqual(stored.settings, record.settings)
+    return sameSettings(stored.settings, record.settings)
       ? head
       : store.append(lease, { entries: [], settings: record.settings });
   }

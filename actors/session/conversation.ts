@@ -30,6 +30,7 @@ export class Conversation {
   readonly inbox: Pending[];
   readonly #session: Session;
   #additions = 0;
+  #loading: Promise<void> | null = null;
   #mailSeen: Set<string> | null;
   #arrival: Deferred | null = null;
 
@@ -42,7 +43,14 @@ export class Conversation {
     this.#mailSeen = inbox.length ? new Set(inbox.map(({ id }) => id)) : null;
   }
 
-  async load(): Promise<void> {
+  load(): Promise<void> {
+    this.#loading ??= this.#read().finally(() => {
+      this.#loading = null;
+    });
+    return this.#loading;
+  }
+
+  async #read(): Promise<void> {
     const { journal, host, spec } = this.#session;
     while (!this.history) {
       // What is added during the read would be missing from it, so then it is read again.

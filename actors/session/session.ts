@@ -92,7 +92,7 @@ export class Session implements SessionEffects {
 
   noteState(value: Parameters<Timeline["note"]>[0], event: string): void {
     this.timeline.note(value, event);
-    this.host.account(this, this.timeline.current.state === "Registered.Idle");
+    this.#account();
   }
 
   /** How the session came to be, the first time that this is asked. */
@@ -108,6 +108,9 @@ export class Session implements SessionEffects {
   }
 
   async create(): Promise<void> {
+    // A client that resumes a thread will go on with it. If this read fails, the turn's own reports that.
+    if (this.spec.origin === "resume" && this.spec.watched)
+      this.conversation.load().then(() => this.#account(), ignore);
     const servers = this.config.runtime.mcpServers;
     if (servers.length === 0) return;
     const attached = this.toolbox.attachMcp(servers);
@@ -145,6 +148,10 @@ export class Session implements SessionEffects {
   async close(): Promise<void> {
     await this.toolbox.endProcesses();
     await this.journal.saved();
+  }
+
+  #account(): void {
+    this.host.account(this, this.timeline.current.state === "Registered.Idle");
   }
 
   #tell(news: News[]): void {
