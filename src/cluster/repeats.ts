@@ -5,6 +5,7 @@ import type { Method } from "../../actors/connection.ts";
 import type { Manager } from "../../actors/manager/manager.ts";
 import { HeddleError } from "../protocol/errors.ts";
 import type { Turn } from "../protocol/items.ts";
+import { parseText } from "../protocol/json-text.ts";
 import { configView } from "../protocol/settings-view.ts";
 import type { Context, Services } from "../server/method.ts";
 import { type MethodName, methods } from "../server/methods.ts";
@@ -56,7 +57,7 @@ async function turnIdOfMessage({ store }: Manager, threadId: string, messageId: 
   const known = recentMessages.get(messageId);
   if (known || !(await store.read(threadId))) return known;
   for (let cursor: string | null | undefined; cursor !== null; ) {
-    const page = await store.items(threadId, { cursor, sortDirection: "desc", limit: 100 });
+    const page = parseText(await store.items(threadId, { cursor, sortDirection: "desc", limit: 100 }));
     const found = page.data.find(({ item }) => item.id === messageId);
     if (found) return found.turnId;
     cursor = page.nextCursor;

@@ -13,7 +13,11 @@ export const notificationLine = (method: string, params: object): string =>
 export const requestLine = (id: RequestId, method: string, params: object): string =>
   `${JSON.stringify({ id, method, params })}\n`;
 
-export const resultLine = (id: RequestId, result: unknown): string => `${JSON.stringify({ id, result })}\n`;
+/** Every result is an object, so a string is one that is JSON already. */
+export const resultLine = (id: RequestId, result: unknown): string =>
+  typeof result === "string"
+    ? `{"id":${JSON.stringify(id)},"result":${result}}\n`
+    : `${JSON.stringify({ id, result })}\n`;
 
 /** `data.code` is Heddle's own, finer code. */
 export const errorLine = (id: RequestId | null, { rpcCode, message, code }: HeddleError): string =>

@@ -1,5 +1,6 @@
 // The one method table. Stdio, sockets, the library and the dashboard all go through it.
 import type * as z from "zod";
+import type { Parsed } from "../protocol/json-text.ts";
 import { agentMethods } from "./methods/agents.ts";
 import { changeMethods } from "./methods/changes.ts";
 import { configMethods } from "./methods/config.ts";
@@ -32,4 +33,4 @@ export const methods = {
 
 export type MethodName = keyof typeof methods;
 export type ParamsOf<Name extends MethodName> = z.input<(typeof methods)[Name]["params"]>;
-export type ResultOf<Name extends MethodName> = Awaited<ReturnType<(typeof methods)[Name]["handle"]>>;
+export type ResultOf<Name extends MethodName> = Parsed<Awaited<ReturnType<(typeof methods)[Name]["handle"]>>>;

@@ -1,6 +1,7 @@
 // The store's interface. It names operations, never SQL. A write resolves only once it is durable.
 import type { AgentStatus, EdgeStatus } from "../protocol/agents.ts";
 import type { ItemsView, ThreadItem, Turn, TurnError } from "../protocol/items.ts";
+import type { JsonText } from "../protocol/json-text.ts";
 import type { LogEntry, Mail, Pending } from "../protocol/log.ts";
 import type { JsonSchema, TokenUsage } from "../protocol/model-items.ts";
 import type { Page, PageRequest } from "../protocol/paging.ts";
@@ -164,7 +165,7 @@ export interface Store {
   /** The next entries after position `after`, a bounded number at a time; none at the end. */
   entries(threadId: string, after: number): Promise<{ seq: number; entry: LogEntry }[]>;
   turns(threadId: string, query: TurnsQuery): Promise<Page<Turn>>;
-  items(threadId: string, query: ItemsQuery): Promise<Page<ListedItem>>;
+  items(threadId: string, query: ItemsQuery): Promise<JsonText<Page<ListedItem>>>;
   /** Cursors that page backwards from the newest turn and item, as of entry `upTo`. */
   newestCursors(threadId: string, upTo?: number): Promise<{ turns: string | null; items: string | null }>;
   list(query: ThreadQuery): Promise<Page<ThreadSummary>>;

@@ -3,6 +3,7 @@ import { dirname } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import type { ThreadItem } from "../../src/protocol/items.ts";
+import { parseText } from "../../src/protocol/json-text.ts";
 import type { LogEntry } from "../../src/protocol/log.ts";
 import { textMessage } from "../../src/protocol/model-items.ts";
 import type { ThreadRecord } from "../../src/protocol/thread.ts";
@@ -209,7 +210,7 @@ test("Codex's own fields carry every type of item, and the settings", async () =
     to.store,
     rolloutFile(lines.map((line) => JSON.stringify({ ...JSON.parse(line), heddle: undefined })).join("\n")),
   );
-  expect((await to.store.items(idOf(1), {})).data.map(({ item }) => item)).toEqual(items);
+  expect(parseText(await to.store.items(idOf(1), {})).data.map(({ item }) => item)).toEqual(items);
   expect((await to.store.read(idOf(1)))!.settings).toEqual({
     ...(await from.store.read(idOf(1)))!.settings,
     configOverrides: {},

@@ -1,6 +1,7 @@
 // What every store must do. Each engine runs this same suite.
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
+import { parseText } from "../../src/protocol/json-text.ts";
 import type { Store } from "../../src/store/store.ts";
 
 export interface Backend {
@@ -188,7 +189,7 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     const copy = await create(store, recordOf(), turnOf("c"), { base: { ...base, copy: true } });
     await store.delete([source.id]);
     expect(await turnIds(store, copy.id)).toEqual(["a", "c"]);
-    expect(JSON.stringify(await store.items(forks[0].id, {}))).toContain(IMAGE);
+    expect(await store.items(forks[0].id, {})).toContain(IMAGE);
     await Promise.all([...forks, copy].map(({ id }) => store.delete([id])));
     for (const table of ["threads", "entries", "segments", "blobs", "blob_values"])
       expect([table, await backend.count(table)]).toEqual([table, 0]);
@@ -212,9 +213,9 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     expect([...first.data, ...second.data].map((turn) => turn.id)).toEqual(["c", "b", "a"]);
     expect(second.nextCursor).toBeNull();
     const { items: cursor } = await store.newestCursors(id, 12);
-    const { data } = await store.items(id, { cursor, sortDirection: "desc", limit: 3 });
+    const { data } = parseText(await store.items(id, { cursor, sortDirection: "desc", limit: 3 }));
     expect(data.map(({ turnId }) => turnId)).toEqual(["b", "b", "a"]);
-    expect((await store.items(id, { turnId: "b", pastItemId: data[1]!.item.id })).data).toEqual([data[0]]);
+    expect(parseText(await store.items(id, { turnId: "b", pastItemId: data[1]!.item.id })).data).toEqual([data[0]]);
   });
 
   check("a listing filters, sorts and pages", async (store) => {

@@ -1,7 +1,8 @@
 // A thread's history, as the model and the client each see it.
 import { invalidRequest } from "../../protocol/errors.ts";
 import { type ItemsView, type ThreadItem, type Turn, turnOf } from "../../protocol/items.ts";
-import type { LogEntry } from "../../protocol/log.ts";
+import type { JsonText } from "../../protocol/json-text.ts";
+import type { EntryOf, LogEntry } from "../../protocol/log.ts";
 import type { Page, PageRequest } from "../../protocol/paging.ts";
 import type { ItemsQuery, ListedItem, Store, TurnsQuery } from "../store.ts";
 import { expand } from "./blobs.ts";
@@ -84,17 +85,29 @@ async function cursorPast(sql: Sql, key: number, turnId: string | null | undefin
   throw invalidRequest(`invalid cursor: item ${itemId} is not in the turn that turnId names`);
 }
 
-export async function items(sql: Sql, key: number, query: ItemsQuery): Promise<Page<ListedItem>> {
+const ITEM_OPENING = '{"kind":"item",';
+const ITEM_ENDING = /,("startedAtMs":\d+,"completedAtMs":\d+)\}\}$/;
+
+/** An item's entry as a page lists it. A session writes an item's times last, so its entries need no parsing. */
+function listed(json: string): string {
+  const times = ITEM_ENDING.exec(json.slice(-80))?.[1];
+  if (times && json.startsWith(ITEM_OPENING)) return `{${json.slice(ITEM_OPENING.length, -1)},${times}}`;
+  const { turnId, item }: EntryOf<"item"> = JSON.parse(json);
+  const { startedAtMs = null, completedAtMs = null } = item;
+  return JSON.stringify({ turnId, item, startedAtMs, completedAtMs } satisfies ListedItem);
+}
+
+export async function items(sql: Sql, key: number, query: ItemsQuery): ReturnType<Store["items"]> {
   const { turnId, pastItemId } = query;
   const cursor = pastItemId === undefined ? query.cursor : await cursorPast(sql, key, turnId, pastItemId);
   const range = rangeOf("items", { ...query, cursor }, query.sortDirection === "desc");
   const rows = await (turnId
     ? scanTurn(sql, key, turnId, "kind = 'item'", range)
     : scan(sql, key, { ...range, kinds: ["item"] }));
-  return pageFrom("items", rows, query, async (row) => {
-    const { turnId, item } = await decode<"item">(sql, row);
-    return { turnId, item, startedAtMs: item.startedAtMs ?? null, completedAtMs: item.completedAtMs ?? null };
-  });
+  const { data, ...cursors } = await pageFrom("items", rows, query, async ({ body }) =>
+    listed(await expand(sql, body)),
+  );
+  return `{"data":[${data.join()}],${JSON.stringify(cursors).slice(1)}` as JsonText<Page<ListedItem>>;
 }
 
 export async function newestCursors(sql: Sql, key: number, upTo = END): ReturnType<Store["newestCursors"]> {
