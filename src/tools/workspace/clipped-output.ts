@@ -5,7 +5,7 @@ const MAX_CONTINUATION_BYTES = 3;
 export class ClippedOutput {
   readonly #halfBytes: number;
   readonly #head: Buffer[] = [];
-  #tail: Buffer[] = [];
+  readonly #tail: Buffer[] = [];
   #tailBytes = 0;
   totalBytes = 0;
 
@@ -20,9 +20,15 @@ export class ClippedOutput {
     if (data.length <= headRoom) return;
     this.#tail.push(data.subarray(headRoom));
     this.#tailBytes += data.length - headRoom;
-    if (this.#tailBytes < 4 * this.#halfBytes) return;
-    this.#tail = [Buffer.concat(this.#tail).subarray(-this.#halfBytes)];
-    this.#tailBytes = this.#halfBytes;
+    if (this.#tailBytes < 2 * this.#halfBytes) return;
+    // Whole pieces are dropped, so nothing is copied.
+    let dropped = 0;
+    for (const { length } of this.#tail) {
+      if (this.#tailBytes - length < this.#halfBytes) break;
+      this.#tailBytes -= length;
+      dropped++;
+    }
+    this.#tail.splice(0, dropped);
   }
 
   /** The output, with its middle cut out if it is over `maxBytes`. */
