@@ -9,13 +9,14 @@ import { bundling } from "./bundling.mjs";
 const PROGRAMS = {
   heddle: "src/cli/main.ts",
   "session-host": "workers/session-host.ts",
+  "pool-worker": "node_modules/piscina/dist/worker.js",
   "store-worker": "workers/store-worker.ts",
   "postgres-worker": "workers/postgres-worker.ts",
   launcher: "src/process/launcher-main.ts",
   terminal: "src/process/terminal-main.ts",
 };
 
-/** Every launch waits for these, so they are bundled. A worker file and an addon stay in the pinned packages. */
+/** Every launch waits for these, so they are bundled. The addon stays in its package, whose version is pinned. */
 const BUNDLED = ["piscina", "better-sqlite3"];
 
 /** Fails the build if an upgrade has changed the text. */
@@ -32,7 +33,7 @@ const replacing = (id, text, replacement) => ({
 
 const ADDON = "better-sqlite3/build/Release/better_sqlite3.node";
 const plugins = [
-  replacing(/piscina.dist.index\.js$/, "__dirname", 'require.resolve("piscina"), ".."'),
+  replacing(/piscina.dist.index\.js$/, "__dirname, 'worker.js'", '__filename, "../../pool-worker.cjs"'),
   replacing(/better-sqlite3.lib.database\.js$/, "require('bindings')('better_sqlite3.node')", `require("${ADDON}")`),
   // It serves only subcommands that are programs of their own, and Heddle has none.
   replacing(/commander.lib.command\.js$/, "require('node:child_process')", "null"),
@@ -46,6 +47,10 @@ function compiled(code) {
   return script.createCachedData();
 }
 
+/** The loader then need not decode it. */
+const inAscii = (code) =>
+  code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
+
 /** Returns the paths of all the modules that went into the bundles. */
 export async function buildPrograms() {
   const modules = [];
@@ -53,7 +58,7 @@ export async function buildPrograms() {
     const { output } = await build({
       input: { main: input },
       platform: "node",
-      external: [ADDON, ...bundling.external.filter((name) => !BUNDLED.includes(name))],
+      external: [ADDON, "@napi-rs/nice", ...bundling.external.filter((name) => !BUNDLED.includes(name))],
       plugins,
       resolve: { mainFields: bundling.mainFields },
       transform: { target: bundling.target },
@@ -70,7 +75,9 @@ export async function buildPrograms() {
       },
     });
     for (const { fileName, code, moduleIds } of output) {
-      writeFileSync(`dist/${name}/${fileName}.v8`, compiled(code));
+      const ascii = inAscii(code);
+      writeFileSync(`dist/${name}/${fileName}`, ascii);
+      writeFileSync(`dist/${name}/${fileName}.v8`, compiled(ascii));
       modules.push(...moduleIds);
     }
     copyFileSync(".ci/program-loader.cjs", `dist/${name}.cjs`);

@@ -12,7 +12,8 @@ function load(id) {
     const filename = folder + id.slice(1);
     const chunk = { exports: {} };
     chunks.set(id, chunk);
-    const script = new Script(readFileSync(filename, "utf8"), { filename, cachedData: readFileSync(`${filename}.v8`) });
+    const code = readFileSync(filename, "latin1");
+    const script = new Script(code, { filename, cachedData: readFileSync(`${filename}.v8`) });
     script.runInThisContext()(chunk, chunk.exports, load, filename);
   }
   return chunks.get(id).exports;

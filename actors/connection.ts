@@ -5,6 +5,7 @@ import * as z from "zod";
 import { connectionMachine, type Greeting } from "../machines/connection.ts";
 import { describeIssues, HeddleError, invalidRequest, shuttingDown } from "../src/protocol/errors.ts";
 import { tamed } from "../src/protocol/json-limits.ts";
+import { UNCOMPILED } from "../src/protocol/parsing.ts";
 import { errorLine, notificationLine, type RequestId, resultLine } from "../src/protocol/wire.ts";
 import { logError } from "../src/support/log.ts";
 import type { Span } from "../src/tracing/span.ts";
@@ -87,7 +88,7 @@ const Message = z.object({
 
 function parsed(line: string): z.output<typeof Message> | undefined {
   try {
-    return Message.safeParse(JSON.parse(line)).data;
+    return Message.safeParse(JSON.parse(line), UNCOMPILED).data;
   } catch {
     return undefined;
   }
@@ -243,7 +244,7 @@ export class Connection implements Client {
     if (typeof name !== "string") throw invalidRequest("Invalid request: method must be a string");
     const method = Object.hasOwn(methods, name) ? methods[name] : undefined;
     if (!method) throw invalidRequest(`Invalid request: Heddle has no method ${name.slice(0, 200).toWellFormed()}`);
-    const { data, error } = method.params.safeParse(tamed(given));
+    const { data, error } = method.params.safeParse(tamed(given), UNCOMPILED);
     if (error) throw invalidRequest(`Invalid request: ${describeIssues(error)}`);
     if (name === "initialize") return [method, data];
     if (!this.greeting) throw invalidRequest("Not initialized");

@@ -1,7 +1,7 @@
 // Agents and tools: defined once, checked at once, and run any number of times.
 import { checkDynamicTools, type DynamicFunction } from "../protocol/dynamic-tools.ts";
 import { invalidParams } from "../protocol/errors.ts";
-import type { SandboxMode } from "../protocol/settings.ts";
+import type { SandboxMode } from "../protocol/sandbox-mode.ts";
 import { type OutputFormat, outputFormat } from "./output-format.ts";
 import type { Run, RunOptions } from "./run.ts";
 import { type JsonNode, jsonSchemaOf, parse, type Schema } from "./schema.ts";

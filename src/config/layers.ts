@@ -1,6 +1,7 @@
 import { homedir } from "node:os";
 import { dirname, resolve } from "node:path";
 import type * as z from "zod";
+import { UNCOMPILED } from "../protocol/parsing.ts";
 import { type ConfigFile, placeOf } from "./config-file.ts";
 import { Config } from "./schema.ts";
 import { configError, dotted, merge, type Table, valueAt } from "./tables.ts";
@@ -45,8 +46,7 @@ export function describeKey(layers: readonly Layer[], key: readonly PropertyKey[
 /** Checks what the layers together hold at `key`. */
 export function checked<Shape>(schema: z.ZodType<Shape>, layers: readonly Layer[], key: readonly string[] = []): Shape {
   const value = valueAt(merge(layers.map(({ table }) => table)), key) ?? {};
-  // Compiling a parser costs more than the few parses that it would speed up.
-  const result = schema.safeParse(value, { jitless: true });
+  const result = schema.safeParse(value, UNCOMPILED);
   if (result.success) return result.data;
   const faults = result.error.issues.slice(0, 3);
   throw configError(

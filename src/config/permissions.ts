@@ -1,6 +1,7 @@
 // Chooses a thread's sandbox.
 import { invalidRequest } from "../protocol/errors.ts";
-import type { SandboxMode, SandboxPolicy, SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
+import type { SandboxMode } from "../protocol/sandbox-mode.ts";
+import type { SandboxPolicy, SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
 import { configOf, type Layer, originOf, pathIn } from "./layers.ts";
 import { type Permissions, permissionsOfProfile } from "./permission-profiles.ts";
 import type { Stack } from "./stack.ts";

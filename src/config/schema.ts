@@ -1,6 +1,7 @@
 // The keys of config.toml that Heddle acts on.
 import * as z from "zod";
-import { ApprovalPolicy, ApprovalsReviewer, ReasoningSummary, SandboxMode } from "../protocol/settings.ts";
+import { SandboxMode } from "../protocol/sandbox-mode.ts";
+import { ApprovalPolicy, ApprovalsReviewer, ReasoningSummary } from "../protocol/settings.ts";
 
 /** Node's timers overflow past this. */
 const MAX_DELAY_MS = 2 ** 31 - 1;

@@ -1,5 +1,5 @@
 // A client's input, as the model is given it.
-import { readFile } from "node:fs/promises";
+import { promises as files } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf } from "../protocol/errors.ts";
 import type { UserInput } from "../protocol/items.ts";
@@ -36,7 +36,9 @@ const asksFor = (input: UserInput, { name, path }: Skill): boolean =>
     : input.type === "text" && input.text.match(/\$[\w:-]*\w/g)?.includes(`$${name}`) === true;
 
 async function skillMessage({ name, path }: Skill): Promise<ModelItem> {
-  const body = await readFile(path, "utf8").catch((error: unknown) => `It could not be read: ${messageOf(error)}`);
+  const body = await files
+    .readFile(path, "utf8")
+    .catch((error: unknown) => `It could not be read: ${messageOf(error)}`);
   return textMessage("user", `<skill>\n<name>${name}</name>\n<path>${path}</path>\n${body}\n</skill>`);
 }
 

@@ -1,6 +1,7 @@
 // What a wire format adds to the one HTTP and SSE client that all of them share.
 import type * as z from "zod";
 import { describeIssues } from "../protocol/errors.ts";
+import type { UNCOMPILED } from "../protocol/parsing.ts";
 import { brokenStream } from "./failures.ts";
 import { isObject, parseJson } from "./json.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "./types.ts";
@@ -38,8 +39,12 @@ export function parseEvent(data: string): Record<string, unknown> {
   throw brokenStream("the model sent an event that is not a JSON object");
 }
 
-export function checked<Schema extends z.ZodType>(schema: Schema, value: unknown): z.output<Schema> {
-  const { data, error } = schema.safeParse(value);
+export function checked<Schema extends z.ZodType>(
+  schema: Schema,
+  value: unknown,
+  how?: typeof UNCOMPILED,
+): z.output<Schema> {
+  const { data, error } = schema.safeParse(value, how);
   if (error) throw brokenStream(`the model sent a malformed event (${describeIssues(error)})`);
   return data;
 }

@@ -1,6 +1,6 @@
 // Subagents, as tools and clients see them.
 import * as z from "zod";
-import { SandboxMode } from "./settings.ts";
+import { SandboxMode } from "./sandbox-mode.ts";
 
 export const ROOT_PATH = "/root";
 

@@ -1,5 +1,6 @@
 // What config files and the disk add to a thread's settings. It is resolved at each load, and never stored.
-import type { SandboxMode, ThreadSettings } from "./settings.ts";
+import type { SandboxMode } from "./sandbox-mode.ts";
+import type { ThreadSettings } from "./settings.ts";
 
 export interface Provider {
   id: string;

@@ -1,11 +1,9 @@
 // What a client chooses for a thread. All of it is stored, so resume and fork keep every setting.
 import * as z from "zod";
 import type { DynamicTool } from "./dynamic-tools.ts";
+import { SandboxMode } from "./sandbox-mode.ts";
 
 export const AbsolutePath = z.string().refine((path) => path.startsWith("/"), "must be an absolute path");
-
-export const SandboxMode = z.enum(["read-only", "workspace-write", "danger-full-access"]);
-export type SandboxMode = z.output<typeof SandboxMode>;
 
 export const SandboxPolicy = z.discriminatedUnion("type", [
   z.object({ type: z.literal("dangerFullAccess") }),

@@ -2,7 +2,8 @@
 import { resolve } from "node:path";
 import { resolveHome } from "../config/home.ts";
 import { invalidRequest } from "../protocol/errors.ts";
-import type { SandboxMode, SandboxPolicy, ThreadSettings } from "../protocol/settings.ts";
+import type { SandboxMode } from "../protocol/sandbox-mode.ts";
+import type { SandboxPolicy, ThreadSettings } from "../protocol/settings.ts";
 import type { Worktree } from "../protocol/thread.ts";
 import { entryAt, isWithin, realPathOf } from "./paths.ts";
 import { Policy, temporaryFolders, workingFolderOf } from "./policy.ts";

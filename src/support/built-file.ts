@@ -1,4 +1,4 @@
-import { createRequire } from "node:module";
+import { fileURLToPath } from "node:url";
 
-/** The path of a bundled entry point, whether the caller runs from the source or from the bundle. */
-export const builtFile = (name: string): string => createRequire(import.meta.url).resolve(`#dist/${name}`);
+/** The path of a bundled entry point. This code lies two folders deep, both in the source and in every bundle. */
+export const builtFile = (name: string): string => fileURLToPath(new URL(`../../dist/${name}`, import.meta.url));

@@ -115,8 +115,8 @@ test("runToEnd caps the output and kills at the timeout", async () => {
   expect(result.stdout.length).toBeLessThanOrEqual(10);
 });
 
-// A parent of a launcher. It lies in the package, where `#dist/` resolves.
-const PARENT = resolve(`dist/test-parent-${process.pid}.js`);
+// A parent of a launcher. It lies two folders deep, as every bundle does.
+const PARENT = resolve(`test/.built/parent-${process.pid}.js`);
 beforeAll(() => {
   const contents = `import { Launcher } from "./src/process/launcher.ts";
     new Launcher().spawn(JSON.parse(process.argv.at(-1)), { onStdout: (data) => process.stdout.write(data) });`;

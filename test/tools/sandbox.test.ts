@@ -22,10 +22,10 @@ let kit: string;
 beforeAll(() => {
   kit = fs.mkdtempSync(join(NEUTRAL_GROUND, "heddle-kit-"));
   const entryPoints = { rig: "test/tools/rig-main.ts" };
-  buildSync({ ...bundling, entryPoints, outdir: join(kit, "dist") });
+  buildSync({ ...bundling, entryPoints, outdir: join(kit, "dist/rig") });
   for (const name of ["launcher", "launcher.cjs"])
     fs.cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
-  writeFiles(kit, { "package.json": JSON.stringify({ type: "module", imports: { "#dist/*": "./dist/*" } }) });
+  writeFiles(kit, { "package.json": JSON.stringify({ type: "module" }) });
   fs.copyFileSync(process.execPath, join(kit, "node"));
   execFileSync("chmod", ["-R", "a+rX", kit]);
 });
@@ -56,7 +56,7 @@ describe.each(USERS)("as uid %i", (uid) => {
       async run(sandbox: object, steps: object[], more: Partial<Setup> = {}): Promise<string[]> {
         execFileSync("chown", ["-hR", String(uid), root]);
         const setup = { home: site.home, settings: settingsOf(site.cwd, sandbox), ...more };
-        const args = [join(kit, "dist/rig.js"), JSON.stringify({ setup, steps })];
+        const args = [join(kit, "dist/rig/rig.js"), JSON.stringify({ setup, steps })];
         const user = uid === NOBODY ? { uid, gid: NOBODY } : {};
         return JSON.parse(
           (await promisify(execFile)(join(kit, "node"), args, { ...user, cwd: root, env: site.env })).stdout,

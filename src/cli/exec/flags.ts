@@ -6,7 +6,7 @@ import * as z from "zod";
 import { parseOverrides } from "../../config/config-file.ts";
 import { isTable } from "../../config/tables.ts";
 import { invalidRequest, messageOf } from "../../protocol/errors.ts";
-import type { SandboxMode } from "../../protocol/settings.ts";
+import type { SandboxMode } from "../../protocol/sandbox-mode.ts";
 import type { ParamsOf } from "../../server/methods.ts";
 import type { ConfigFlags } from "../channel.ts";
 

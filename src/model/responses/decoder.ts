@@ -2,6 +2,7 @@
 import type { ResponseStreamEvent } from "openai/resources/responses/responses";
 import * as z from "zod";
 import type { ModelItem, TokenCounts } from "../../protocol/model-items.ts";
+import { UNCOMPILED } from "../../protocol/parsing.ts";
 import { brokenStream, finalFailure, reportedFailure } from "../failures.ts";
 import type { ModelReply } from "../types.ts";
 import { checked, type Decoder, newId, parseEvent, type ReplySink } from "../wire.ts";
@@ -31,6 +32,9 @@ export const Ending = z.object({
     .nullish(),
 });
 
+// No delta passes through a schema here, so each is used only a few times in a reply.
+const shaped: typeof checked = (schema, value) => checked(schema, value, UNCOMPILED);
+
 type Event = Record<string, unknown>;
 type Streamed = "message" | "reasoning";
 
@@ -48,16 +52,16 @@ const indexOf = (value: unknown): number => (typeof value === "number" ? value :
 function wholeItem(item: AnyItem, id: string): ModelItem & { id: string } {
   const { type } = item;
   if (type === "message") {
-    const content = partsOf("output_text", checked(Message, item).content);
+    const content = partsOf("output_text", shaped(Message, item).content);
     return { type, id, role: "assistant", content, ...(item.phase && { phase: item.phase }) };
   }
   if (type === "reasoning") {
-    const { summary, content, encrypted_content = null } = checked(Reasoning, item);
+    const { summary, content, encrypted_content = null } = shaped(Reasoning, item);
     const plain = content?.length ? { content: partsOf("reasoning_text", content) } : {};
     return { type, id, ...plain, encrypted_content, summary: partsOf("summary_text", summary) };
   }
   if (type !== "function_call" && type !== "custom_tool_call") return { ...item, id } as ModelItem & { id: string };
-  const { call_id, name, namespace } = checked(Call, item);
+  const { call_id, name, namespace } = shaped(Call, item);
   const call = { id, call_id, name, ...(namespace && { namespace }) };
   return type === "function_call"
     ? { type, ...call, arguments: stringOf(item.arguments) }
@@ -76,7 +80,7 @@ function countsOf(usage: NonNullable<z.output<typeof Ending>["usage"]>): TokenCo
 }
 
 function replyOf(response: unknown, truncated: boolean): ModelReply {
-  const { id, usage, incomplete_details } = checked(Ending, response);
+  const { id, usage, incomplete_details } = shaped(Ending, response);
   const reason = incomplete_details?.reason;
   if (truncated && reason !== "max_output_tokens") {
     throw finalFailure(`The provider stopped the reply early: ${reason ?? "no reason given"}.`);
@@ -114,19 +118,19 @@ export class ResponsesDecoder implements Decoder {
         break;
       }
       case "response.output_item.added": {
-        const { type, id, phase } = checked(AnyItem, event.item);
+        const { type, id, phase } = shaped(AnyItem, event.item);
         if (type === "message" || type === "reasoning") this.#start(type, id, phase);
         break;
       }
       case "response.output_item.done":
-        this.#finish(checked(AnyItem, event.item));
+        this.#finish(shaped(AnyItem, event.item));
         break;
       case "response.completed":
         return replyOf(event.response, false);
       case "response.incomplete":
         return replyOf(event.response, true);
       case "response.failed":
-        throw reportedFailure(checked(Ending, event.response).error);
+        throw reportedFailure(shaped(Ending, event.response).error);
       case "error":
         throw reportedFailure(event);
     }

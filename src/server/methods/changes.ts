@@ -1,5 +1,5 @@
 // The methods that change a thread from outside its turns.
-import { rm } from "node:fs/promises";
+import { promises as files } from "node:fs";
 import * as z from "zod";
 import { subtreeOf } from "../../../actors/agents/agent-tree.ts";
 import { discardWorktrees, unloadSubtree } from "../../../actors/agents/subtree.ts";
@@ -129,7 +129,7 @@ export const changeMethods = {
           const stored = (await manager.store.tree(tree.rootId)).filter(({ thread }) => doomed.has(thread.id));
           await manager.store.delete(ids);
           for (const node of nodes) tree.remove(node);
-          for (const { thread } of stored) await rm(rolloutPath(manager.home, thread), { force: true });
+          for (const { thread } of stored) await files.rm(rolloutPath(manager.home, thread), { force: true });
           await discardWorktrees(manager, nodes);
           announceEach(context, "thread/deleted", ids);
         }),
