@@ -6,6 +6,7 @@ import { HeddleError } from "../../src/protocol/errors.ts";
 import type { ThreadSettings } from "../../src/protocol/settings.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { FIRST_EPOCH } from "../../src/store/store.ts";
+import { sharedInTick } from "../../src/support/shared-in-tick.ts";
 import { traced } from "../../src/tracing/span.ts";
 import { INITIAL_SUBMISSION_ID, type News, type SessionSpec } from "../session/contract.ts";
 import { LiveThread } from "./live-thread.ts";
@@ -15,6 +16,8 @@ import { type InitialHistory, normalise, type SpawnRequest } from "./spawn-reque
 
 const ORIGINS = { new: "startup", cleared: "clear", resumed: "resume", forked: "fork" } as const;
 const NO_ANCESTORS: readonly string[] = [];
+
+const gitInfoAt = sharedInTick(readGitInfo);
 
 export async function createThread(manager: Manager, request: SpawnRequest): Promise<LiveThread> {
   const record = normalise(request, manager.defaults);
@@ -115,7 +118,7 @@ async function commit({ store }: Manager, record: ThreadRecord, { history, inbox
       ? head
       : store.append(lease, { entries: [], settings: record.settings });
   }
-  const gitInfo = record.gitInfo ?? readGitInfo(record.settings.cwd);
+  const gitInfo = record.gitInfo ?? (await gitInfoAt(record.settings.cwd));
   const start = history.type === "forked" ? { base: history.base } : { entries: history.entries };
   return store.create({ record: { ...record, gitInfo }, inbox, ...start });
 }

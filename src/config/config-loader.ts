@@ -4,6 +4,7 @@ import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
 import type { McpServerConfig, ServerConfig, ThreadConfig } from "../protocol/runtime.ts";
 import { SettingsRequest, type ThreadSettings } from "../protocol/settings.ts";
+import { sharedInTick } from "../support/shared-in-tick.ts";
 import { TrackedReads } from "../support/tracked-reads.ts";
 import { type ConfigWarning, checked, originOf, threadWarning } from "./layers.ts";
 import { mcpServersOf } from "./mcp-servers.ts";
@@ -30,6 +31,8 @@ const DECIDING_FIELDS = [...Object.keys(SettingsRequest.shape), "dynamicTools"] 
 // In JSON an absent serviceTier would look like a null one.
 const keyOf = (request: SettingsRequest, stored: Partial<ThreadSettings> | undefined): string =>
   JSON.stringify([DECIDING_FIELDS.map((field) => request[field]), request.serviceTier === null, stored]);
+
+const isUnchanged = sharedInTick((reads: TrackedReads) => reads.unchanged());
 
 /** Turns config files and a client's wishes into a thread's config. Results are shared: never change one. */
 export class ConfigLoader {
@@ -80,7 +83,7 @@ export class ConfigLoader {
   async resolve(request: SettingsRequest, stored?: Partial<ThreadSettings>): Promise<ResolvedConfig> {
     const key = keyOf(request, stored);
     const cached = this.#resolutions.get(key);
-    if (cached?.reads.unchanged()) return cached.config;
+    if (cached && (await isUnchanged(cached.reads))) return cached.config;
 
     refuseTwoSandboxes(request);
     const overrides = overridesOf(request, stored ?? {}, (all) => userLayers(new TrackedReads(), this.sources, all));

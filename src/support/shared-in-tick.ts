@@ -1,0 +1,17 @@
+/**
+ * Lets a burst of callers share one reading. It is made after the last of them has asked, so nobody gets an answer
+ * from before their question.
+ */
+export function sharedInTick<Key, Answer>(read: (key: Key) => Answer): (key: Key) => Promise<Answer> {
+  const pending = new Map<Key, Promise<Answer>>();
+  return (key) => {
+    const answer =
+      pending.get(key) ??
+      Promise.resolve().then(() => {
+        pending.delete(key);
+        return read(key);
+      });
+    pending.set(key, answer);
+    return answer;
+  };
+}
