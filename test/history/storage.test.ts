@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { connect } from "../../src/store/sqlite/connection.ts";
@@ -57,6 +57,10 @@ test("a delete erases from the disk all that no fork needs, and the export", asy
   await client.turn(threadId, "PRIVATE_WORDS");
   const { path } = await client.call("heddle/thread/export", { threadId });
   expect(readFileSync(path, "utf8")).toContain("PRIVATE_WORDS");
+  // As if Codex had gone on with the file, so that the next export sets it aside.
+  appendFileSync(path, "{}\n");
+  await client.call("heddle/thread/export", { threadId });
+  expect(filesHolding(site.home, "PRIVATE_WORDS").join()).toContain(".bak");
 
   await client.call("thread/delete", { threadId });
   expect([existsSync(path), filesHolding(site.home, "PRIVATE_WORDS")]).toEqual([false, []]);

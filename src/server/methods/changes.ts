@@ -1,11 +1,10 @@
 // The methods that change a thread from outside its turns.
-import { promises as files } from "node:fs";
 import * as z from "zod";
 import { subtreeOf } from "../../../actors/agents/agent-tree.ts";
 import { discardWorktrees, unloadSubtree } from "../../../actors/agents/subtree.ts";
 import { IDLE, NOT_LOADED } from "../../../actors/manager/live-thread.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
-import { rolloutPath, ThreadId } from "../../protocol/thread.ts";
+import { ThreadId } from "../../protocol/thread.ts";
 import { type Context, method } from "../method.ts";
 import { currentRecord, refuseEphemeral, storedRecord, viewOf } from "../thread-views.ts";
 
@@ -122,6 +121,7 @@ export const changeMethods = {
     params: Target,
     async handle({ threadId }, context) {
       const { manager } = context;
+      const { eraseExports } = await import("../../rollout/erase-exports.ts");
       const record = await storedRecord(manager, threadId, "deletion");
       await manager.agents.trees.use(record, (tree, top) =>
         unloadSubtree(manager, tree, top, async (nodes, ids) => {
@@ -129,7 +129,10 @@ export const changeMethods = {
           const stored = (await manager.store.tree(tree.rootId)).filter(({ thread }) => doomed.has(thread.id));
           await manager.store.delete(ids);
           for (const node of nodes) tree.remove(node);
-          for (const { thread } of stored) await files.rm(rolloutPath(manager.home, thread), { force: true });
+          await eraseExports(
+            manager.home,
+            stored.map(({ thread }) => thread),
+          );
           await discardWorktrees(manager, nodes);
           announceEach(context, "thread/deleted", ids);
         }),
