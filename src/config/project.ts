@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import type { TrackedReads } from "../support/tracked-reads.ts";
 import { type ConfigFile, hashOf, readConfigFile } from "./config-file.ts";
+import { HARMLESS } from "./harmless.ts";
 import { type ConfigWarning, configWarning, type Layer } from "./layers.ts";
 import { foldersFromRoot, gitFoldersOf } from "./repository.ts";
 import { Config } from "./schema.ts";
@@ -19,25 +20,6 @@ export interface Project {
   recognised: boolean;
   trust: "trusted" | "untrusted" | null;
 }
-
-/**
- * These run nothing, redirect no key and grant nothing. Hooks are among them because each one is inert until the user
- * trusts its own hash.
- */
-const HARMLESS = new Set([
-  "model",
-  "model_reasoning_effort",
-  "model_reasoning_summary",
-  "model_context_window",
-  "model_auto_compact_token_limit",
-  "service_tier",
-  "instructions",
-  "developer_instructions",
-  "compact_prompt",
-  "project_doc_max_bytes",
-  "project_doc_fallback_filenames",
-  "hooks",
-]);
 
 /** No project decides these, or it could trust other projects, or itself after an edit. */
 const USERS_ALONE = new Set(["projects", "project_root_markers", "profile", "profiles"]);
@@ -76,6 +58,8 @@ function grantsNothing(key: string, value: unknown, user: Config): boolean {
     const usual = user.approval_policy ?? "on-request";
     return value === usual || (value === "untrusted" && usual === "on-request");
   }
+  // A hook is inert until the user trusts its own hash.
+  if (key === "hooks") return true;
   if (key === "default_permissions") return value === ":read-only";
   if (key !== "sandbox_mode") return HARMLESS.has(key);
   return (

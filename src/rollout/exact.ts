@@ -88,15 +88,7 @@ export const ExactRecord = z.object({
     .looseObject({
       tokenBudget: number.nullable(),
       outputSchema: table.nullable(),
-      worktree: z
-        .looseObject({
-          path: AbsolutePath,
-          branch: text,
-          gitDir: AbsolutePath,
-          repository: AbsolutePath,
-          baseCommit: text,
-        })
-        .nullable(),
+      worktree: z.null().catch(null),
     })
     .nullable(),
 });

@@ -5,6 +5,7 @@ import { HeddleError, messageOf, noRolloutFound } from "../protocol/errors.ts";
 import { rolloutPath, type ThreadRecord } from "../protocol/thread.ts";
 import type { Store } from "../store/store.ts";
 import { Encoder, EXPORT_ENDING } from "./encoder.ts";
+import { portable } from "./portable.ts";
 import { storedEntries } from "./stored-entries.ts";
 
 const WRITE_LENGTH = 256 << 10;
@@ -12,7 +13,7 @@ const WRITE_LENGTH = 256 << 10;
 async function* textOf(store: Store, record: ThreadRecord): AsyncGenerator<string> {
   // A running thread grows while it is read.
   const { seq: lastSeq } = await store.forkPoint(record.id, { type: "now" });
-  const encoder = new Encoder(record);
+  const encoder = new Encoder(portable(record));
   let text = encoder.opening();
   for await (const { seq, entry } of storedEntries(store, record.id)) {
     if (seq > lastSeq) break;

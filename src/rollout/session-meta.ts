@@ -7,6 +7,7 @@ import { HistoryMode, type SessionSource, spawnOriginOf, ThreadId, type ThreadRe
 import { CODEX_VERSION } from "../protocol/version.ts";
 import { ExactRecord, Time } from "./exact.ts";
 import { type Line, rolloutLines, unreadable } from "./lines.ts";
+import { portable } from "./portable.ts";
 import { READ_ONLY, workplaceAt } from "./settings.ts";
 
 const text = z.string();
@@ -117,7 +118,7 @@ function headOf(path: string, line: Line): RolloutHead {
   };
   return {
     path,
-    record,
+    record: portable(record),
     base: base ? { fileId: base.thread_id, endOrdinal: base.end_ordinal_exclusive } : null,
     ownFromOrdinal: meta.subagent_history_start_ordinal ?? 0,
   };

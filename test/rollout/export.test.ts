@@ -279,3 +279,24 @@ test("exporting again replaces the file, but first sets aside one that Codex wen
     "re:by Codex",
   ]);
 });
+
+test("a rollout neither gives away nor brings in overrides that hold keys or start programs, nor a worktree", async () => {
+  const [from, to] = [await openHome(), await openHome()];
+  const record = await recordOf(1);
+  const configOverrides = { model: "mine", mcp_servers: { notes: { command: "notes", env: { KEY: "s3cret" } } } };
+  const worktree = { path: "/a/tree", branch: "b", gitDir: "/a/git", repository: "/a", baseCommit: "c" };
+  const agent = { tokenBudget: 7, outputSchema: null, worktree };
+  await from.store.create({ record: { ...record, agent, settings: { ...record.settings, configOverrides } } });
+  const [head, ...rest] = read(await exportRollout(from.store, from.home, idOf(1))).split("\n");
+  expect(head).not.toMatch(/s3cret|\/a\/git/);
+
+  const edited = JSON.parse(head!);
+  edited.heddle.settings.configOverrides = configOverrides;
+  edited.heddle.agent = agent;
+  await importRollout(to.store, rolloutFile([JSON.stringify(edited), ...rest].join("\n")));
+  const imported = (await to.store.read(idOf(1)))!;
+  expect([imported.settings.configOverrides, imported.agent]).toEqual([
+    { model: "mine" },
+    { ...agent, worktree: null },
+  ]);
+});
