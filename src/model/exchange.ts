@@ -28,6 +28,7 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
   return new Promise((resolve, reject) => {
     let reply: ModelReply | undefined;
     let answered = false;
+    let failed = false;
     let timer: NodeJS.Timeout | undefined;
 
     const stopWatching = (): void => {
@@ -35,6 +36,7 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
       signal.removeEventListener("abort", abort);
     };
     const fail = (error: unknown): void => {
+      failed = true;
       stopWatching();
       request.destroy();
       if (reply) resolve(reply);
@@ -64,7 +66,7 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
         maxBufferSize: MAX_EVENT_CHARS,
         onEvent({ data }): void {
           events++;
-          if (data && !request.destroyed) reply ??= decoder.read(data);
+          if (data && !failed) reply ??= decoder.read(data);
         },
         onError({ type }): void {
           if (type === "max-buffer-size-exceeded") throw tooLong("an event", MAX_EVENT_CHARS);

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -11,7 +11,7 @@ import { bundling } from "../../.ci/bundling.mjs";
 import { setSocketShare } from "../../src/model/stream-model.ts";
 import { pause, say } from "../../src/testing/index.ts";
 import { scratchFolder } from "../tools/support.ts";
-import { ask, failureOf, gate, inTurn, modelWith, providerAt, requestOf } from "./harness.ts";
+import { ask, failureOf, gate, inTurn, modelWith, providerAt, requestOf, sse } from "./harness.ts";
 
 const forever = new Promise(() => {});
 const from = (sessionId: string) =>
@@ -68,6 +68,28 @@ test("backpressure stops the reading and the idle clock", async () => {
   const delta = ({ text }: any) => void order.push(text);
   await ask(providerAt(model.url, { streamIdleTimeoutMs: 400 }), undefined, { backpressure, delta });
   expect(order).toEqual(["a", "caught up", "b"]);
+});
+
+test("a reply that ends and closes its connection during backpressure is still read whole", async () => {
+  const [paused, closed] = [gate(), gate()];
+  const delta = (text: string) => sse({ type: "response.output_text.delta", item_id: "m", delta: text });
+  const server = createServer(async (request, response) => {
+    request.resume().socket.once("close", () => closed.open());
+    response.writeHead(200, { connection: "close" }).write(delta("a"));
+    await paused.opened;
+    response.end(delta("b") + sse({ type: "response.completed", response: {} }));
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  const seen: string[] = [];
+  const backpressure = () => {
+    paused.open();
+    // Two turns of the loop, so that this end has seen the close too.
+    return closed.opened.then(() => nextTurn()).then(() => nextTurn());
+  };
+  const provider = providerAt(`http://127.0.0.1:${(server.address() as any).port}`);
+  await ask(provider, undefined, { backpressure, delta: ({ text }: any) => void seen.push(text) });
+  expect(seen).toEqual(["a", "b"]);
 });
 
 test("waiting requests are served by turns among trees, may leave the queue, and do not time out in it", async () => {
