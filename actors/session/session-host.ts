@@ -18,6 +18,7 @@ export class SessionHost {
   readonly #stored: MemoryBudget<Session>;
   readonly #ephemeral: MemoryBudget<Session>;
   #launcher: Promise<Launcher> | undefined;
+  #readingAhead: Promise<void> | undefined;
 
   constructor({
     home,
@@ -35,6 +36,14 @@ export class SessionHost {
   launcher(): Promise<Launcher> {
     this.#launcher ??= import("../../src/process/launcher.ts").then(({ Launcher }) => new Launcher());
     return this.#launcher;
+  }
+
+  /** One history at a time, so that resuming a thousand threads does not read them all. A turn reads what it lacks. */
+  readAhead(read: () => Promise<void>): void {
+    const done = (): void => {
+      this.#readingAhead = undefined;
+    };
+    this.#readingAhead ??= read().then(done, done);
   }
 
   /** An idle session's history counts against a budget; a busy or ended one's does not. */

@@ -108,9 +108,9 @@ export class Session implements SessionEffects {
   }
 
   async create(): Promise<void> {
-    // A client that resumes a thread will go on with it. If this read fails, the turn's own reports that.
+    // A client that resumes a thread will go on with it.
     if (this.spec.origin === "resume" && this.spec.watched)
-      this.conversation.load().then(() => this.#account(), ignore);
+      this.host.readAhead(() => this.conversation.load().then(() => this.#account()));
     const servers = this.config.runtime.mcpServers;
     if (servers.length === 0) return;
     const attached = this.toolbox.attachMcp(servers);
