@@ -1,9 +1,10 @@
 import { execFile } from "node:child_process";
+import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import type { Socket } from "node:net";
 import { join } from "node:path";
-import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -74,18 +75,20 @@ test("a reply that ends and closes its connection during backpressure is still r
   const [paused, closed] = [gate(), gate()];
   const delta = (text: string) => sse({ type: "response.output_text.delta", item_id: "m", delta: text });
   const server = createServer(async (request, response) => {
-    request.resume().socket.once("close", () => closed.open());
+    request.resume();
     response.writeHead(200, { connection: "close" }).write(delta("a"));
     await paused.opened;
     response.end(delta("b") + sse({ type: "response.completed", response: {} }));
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
+  const watch = ({ socket }: any) => void socket.once("close", () => setImmediate(closed.open));
+  subscribe("net.client.socket", watch);
+  onTestFinished(() => void unsubscribe("net.client.socket", watch));
   const seen: string[] = [];
   const backpressure = () => {
     paused.open();
-    // Two turns of the loop, so that this end has seen the close too.
-    return closed.opened.then(() => nextTurn()).then(() => nextTurn());
+    return closed.opened;
   };
   const provider = providerAt(`http://127.0.0.1:${(server.address() as any).port}`);
   await ask(provider, undefined, { backpressure, delta: ({ text }: any) => void seen.push(text) });
