@@ -11,6 +11,7 @@ import type { Methods, Remote } from "../src/support/remote.ts";
 type Question = [id: number | null, method: string, ...args: unknown[]];
 type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
 type Batch = [answers: Answer[], questions: Question[]];
+type Reply = (batch: Batch | null) => void;
 type Exchange = (batch: Batch) => Promise<Batch | null>;
 
 const MAX_OPEN_CALLS = 64;
@@ -22,7 +23,7 @@ export class Link<Other> implements Remote<Other> {
   readonly #local: Methods;
   /** Null once closed, since comlink keeps a link alive for as long as its proxy is. */
   #send: Exchange | null;
-  readonly #openCalls: ((batch: Batch | null) => void)[] = [];
+  readonly #openCalls: Reply[] = [];
   readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: Error): void }>();
   #answers: Answer[] = [];
   #questions: Question[] = [];
@@ -64,7 +65,7 @@ export class Link<Other> implements Remote<Other> {
   #ask(question: Question): void {
     this.#flushSoon();
     this.#carry(question[2]);
-    if (this.#questions.push(question) >= MAX_BATCH) this.#flush();
+    if (this.#questions.push(question) >= MAX_BATCH) this.#flush([]);
   }
 
   #answer(answer: Answer): void {
@@ -79,10 +80,14 @@ export class Link<Other> implements Remote<Other> {
   }
 
   #flushSoon(): void {
-    if (this.#answers.length + this.#questions.length === 0) setImmediate(() => this.#flush());
+    if (this.#answers.length + this.#questions.length === 0) setImmediate(() => this.#flush(this.#openCalls));
   }
 
-  #flush(): void {
+  /**
+   * A batch that rides on the reply to an open call leaves some microtasks later, and a new call leaves at once. So
+   * only the last batch of a turn of the loop may ride, or the next would overtake it.
+   */
+  #flush(rides: Reply[]): void {
     if (this.#answers.length + this.#questions.length === 0) return;
     const [batch, ports]: [Batch, MessagePort[]] = [[this.#answers, this.#questions], this.#ports];
     this.#answers = [];
@@ -90,7 +95,7 @@ export class Link<Other> implements Remote<Other> {
     this.#ports = [];
     if (!this.#send) return;
     if (ports.length) transfer(batch, ports as never[]);
-    const reply = this.#openCalls.shift();
+    const reply = rides.shift();
     if (reply) return void reply(batch);
     this.#send(batch).then(
       (back) => back && this.#receive(back),
