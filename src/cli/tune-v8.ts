@@ -13,5 +13,5 @@ export function tuneV8(): void {
   // Lines that once waited for a commit make V8 allocate all later ones as old, though they die at once.
   setFlagsFromString("--no-allocation-site-pretenuring");
   // With memory to spare, V8 lets a heap reach four times what is live before it collects.
-  setFlagsFromString("--heap-growing-percent=100");
+  setFlagsFromString("--heap-growing-percent=50");
 }
