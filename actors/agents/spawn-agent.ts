@@ -1,7 +1,7 @@
 // Spawning a subagent: what it inherits, what it may change, and its way through the one creation path.
 
 import { isDeepStrictEqual } from "node:util";
-import { composeMail } from "../../src/conversation/mail.ts";
+import { composeMail } from "../../src/model/conversation/mail.ts";
 import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
@@ -61,14 +61,14 @@ async function confine(
   config: ThreadConfig,
   options: SpawnOptions,
 ): Promise<ThreadConfig> {
-  const { narrowSandbox } = await import("../../src/sandbox/narrow.ts");
+  const { narrowSandbox } = await import("../../src/environment/local/sandbox/narrow.ts");
   const sandbox = options.sandbox ?? undefined;
   const settings = narrowSandbox(config.settings, { cwd: options.cwd ?? undefined, sandbox }, manager.home);
   // Equal settings stay one object, which a thousand children then share.
   if (options.workspace !== "worktree")
     return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
   if (settings.environments.length === 0) throw invalidRequest("A thread with no environment cannot have a worktree.");
-  const { createWorktree } = await import("../../src/worktree/worktree.ts");
+  const { createWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
   const { worktree, cwd } = await createWorktree(await manager.launcher(), {
     home: manager.home,
     cwd: settings.cwd,
@@ -82,7 +82,7 @@ async function confine(
 
 export async function discardWorktree(manager: Manager, worktree: Worktree | null): Promise<void> {
   if (!worktree) return;
-  const { removeWorktree } = await import("../../src/worktree/worktree.ts");
+  const { removeWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
   await removeWorktree(await manager.launcher(), worktree);
 }
 

@@ -4,7 +4,7 @@ import { LRUCache } from "lru-cache";
 import { type Actor, createActor, waitFor } from "xstate";
 import { managerMachine } from "../../machines/manager.ts";
 import type { ConfigLoader } from "../../src/config/config-loader.ts";
-import type { Launcher } from "../../src/process/launcher.ts";
+import type { Launcher } from "../../src/environment/local/process/launcher.ts";
 import { alreadyRunning, HeddleError, shuttingDown, threadNotFound } from "../../src/protocol/errors.ts";
 import type { ThreadStatus } from "../../src/protocol/thread.ts";
 import type { Store } from "../../src/store/store.ts";
@@ -195,7 +195,7 @@ export class Manager {
   }
 
   launcher(): Promise<Launcher> {
-    this.#launcher ??= import("../../src/process/launcher.ts").then(({ Launcher }) => new Launcher());
+    this.#launcher ??= import("../../src/environment/local/process/launcher.ts").then(({ Launcher }) => new Launcher());
     return this.#launcher;
   }
 

@@ -1,6 +1,6 @@
 // The process's one MCP hub, which is loaded only if a server is configured, and reloads that reach starting threads.
-import type { McpHub } from "../../src/mcp/hub.ts";
-import type { McpToolInfo } from "../../src/mcp/offer.ts";
+import type { McpHub } from "../../src/extensions/mcp/hub.ts";
+import type { McpToolInfo } from "../../src/extensions/mcp/offer.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
 import type { McpServerConfig } from "../../src/protocol/runtime.ts";
 import { ignore } from "../../src/support/deferred.ts";
@@ -23,7 +23,9 @@ export class McpServices {
   }
 
   hub(): Promise<McpHub> {
-    this.#hub ??= import("../../src/mcp/hub.ts").then(async ({ McpHub }) => new McpHub(await this.#manager.launcher()));
+    this.#hub ??= import("../../src/extensions/mcp/hub.ts").then(
+      async ({ McpHub }) => new McpHub(await this.#manager.launcher()),
+    );
     return this.#hub;
   }
 

@@ -1,6 +1,6 @@
 // The main thread's end of one session: what it hears from the session, and what the session may ask of it.
 
-import type { McpToolInfo } from "../../src/mcp/offer.ts";
+import type { McpToolInfo } from "../../src/extensions/mcp/offer.ts";
 import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { McpServerConfig } from "../../src/protocol/runtime.ts";

@@ -1,5 +1,5 @@
 // What the manager does when a session ends, whether it was asked to or not.
-import { finalAnswer } from "../../src/conversation/mail.ts";
+import { finalAnswer } from "../../src/model/conversation/mail.ts";
 import type { HeddleError } from "../../src/protocol/errors.ts";
 import { type Turn, turnError, turnOf, wordsOf } from "../../src/protocol/items.ts";
 import { logError } from "../../src/support/log.ts";

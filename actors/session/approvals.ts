@@ -1,6 +1,6 @@
 // Who decides on an action that the sandbox or policy does not already allow. Only plain consent lets it run.
 import * as z from "zod";
-import { CONTEXT_PREFIXES } from "../../src/conversation/context.ts";
+import { CONTEXT_PREFIXES } from "../../src/model/conversation/context.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
 import { type ModelItem, textOf } from "../../src/protocol/model-items.ts";
 import type { ApprovalRequest } from "../../src/tools/types.ts";

@@ -1,6 +1,6 @@
 // The session's side of the collaboration tools. The tree itself is the manager's.
 import type * as z from "zod";
-import { composeMail } from "../../src/conversation/mail.ts";
+import { composeMail } from "../../src/model/conversation/mail.ts";
 import { invalidParams } from "../../src/protocol/errors.ts";
 import type { Item } from "../../src/protocol/items.ts";
 import { parseArguments } from "../../src/tools/arguments.ts";

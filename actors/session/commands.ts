@@ -1,6 +1,6 @@
 // What the main thread can ask of a session. A command checks, tells the machine, and answers once it is committed.
 
-import { modelItemsOf } from "../../src/conversation/user-input.ts";
+import { modelItemsOf } from "../../src/model/conversation/user-input.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Item, Turn } from "../../src/protocol/items.ts";

@@ -3,7 +3,7 @@
 import type { Actor } from "xstate";
 import type { hostMachine } from "../../machines/host.ts";
 import type { TurnPlan } from "../../machines/session-setup.ts";
-import type { McpToolInfo } from "../../src/mcp/offer.ts";
+import type { McpToolInfo } from "../../src/extensions/mcp/offer.ts";
 import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
 import type { ErrorCode } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";

@@ -1,7 +1,7 @@
 // The model's side of a session: its history, the input that waits to join it, and what it has cost.
 import { setTimeout as sleep } from "node:timers/promises";
-import { contextFor } from "../../src/conversation/context.ts";
-import { History, type HistoryEntry } from "../../src/conversation/history.ts";
+import { contextFor } from "../../src/model/conversation/context.ts";
+import { History, type HistoryEntry } from "../../src/model/conversation/history.ts";
 import type { Mail, Pending } from "../../src/protocol/log.ts";
 import type { ModelItem, TokenCounts, TokenUsage } from "../../src/protocol/model-items.ts";
 import { type Deferred, deferred } from "../../src/support/deferred.ts";

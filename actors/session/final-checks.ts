@@ -61,7 +61,7 @@ export class FinalChecks {
   async #commit(worktree: Worktree): Promise<void> {
     const { session } = this.#turn;
     this.#turn.detail = `a commit to ${worktree.branch}`;
-    const { commitWorktree } = await import("../../src/worktree/worktree.ts");
+    const { commitWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
     const { changed } = await commitWorktree(await session.host.launcher(), worktree, `Work of ${session.agentPath}`);
     this.#turn.signal.throwIfAborted();
     this.postscript = changed ? `\n\nIts changes are on the git branch ${worktree.branch}` : "\n\nIt changed no files.";

@@ -1,7 +1,7 @@
 // The two things that a turn asks of the model: a reply, or a summary.
 
-import { BASE_INSTRUCTIONS } from "../../src/conversation/base-instructions.ts";
-import { COMPACTION_PROMPT, compactedHistory, newerHalf } from "../../src/conversation/compaction.ts";
+import { BASE_INSTRUCTIONS } from "../../src/model/conversation/base-instructions.ts";
+import { COMPACTION_PROMPT, compactedHistory, newerHalf } from "../../src/model/conversation/compaction.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "../../src/model/types.ts";
 import { HeddleError, messageOf } from "../../src/protocol/errors.ts";
 import type { Item } from "../../src/protocol/items.ts";

@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import type { CallActivity, Step, TurnEffects, TurnEnding, TurnPlan } from "../../machines/session-setup.ts";
-import { finalAnswer } from "../../src/conversation/mail.ts";
+import { finalAnswer } from "../../src/model/conversation/mail.ts";
 import { ModelError } from "../../src/model/types.ts";
 import type { AgentStatus } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";

@@ -1,6 +1,7 @@
 // What the sessions of one worker share, and the budgets that they share it under.
+
+import type { Launcher } from "../../src/environment/local/process/launcher.ts";
 import type { StreamModel } from "../../src/model/types.ts";
-import type { Launcher } from "../../src/process/launcher.ts";
 import type { ServerConfig } from "../../src/protocol/runtime.ts";
 import type { Store } from "../../src/store/store.ts";
 import type { Commands } from "./commands.ts";
@@ -34,7 +35,7 @@ export class SessionHost {
   }
 
   launcher(): Promise<Launcher> {
-    this.#launcher ??= import("../../src/process/launcher.ts").then(({ Launcher }) => new Launcher());
+    this.#launcher ??= import("../../src/environment/local/process/launcher.ts").then(({ Launcher }) => new Launcher());
     return this.#launcher;
   }
 

@@ -93,7 +93,7 @@ export class ToolCall {
     const { turn, item } = this;
     turn.signal.throwIfAborted();
     if (!hasHooks(turn, "PreToolUse") && !hasHooks(turn, "PostToolUse")) return turn.session.toolbox.run(this);
-    const fields = (await import("../../src/hooks/tool-hook-fields.ts")).toolHookFields(item);
+    const fields = (await import("../../src/extensions/hooks/tool-hook-fields.ts")).toolHookFields(item);
     const before = await runHooksOf(turn, "PreToolUse", fields);
     if (before.blocked !== null) return `A PreToolUse hook blocked this call: ${before.blocked}`;
     await turn.session.journal.confirmed();

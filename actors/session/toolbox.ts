@@ -1,5 +1,5 @@
 // The tools of one session: what the model is offered, and who runs each call.
-import { type McpToolInfo, mcpToolSpecs } from "../../src/mcp/offer.ts";
+import { type McpToolInfo, mcpToolSpecs } from "../../src/extensions/mcp/offer.ts";
 import type { DynamicFunction, DynamicTool } from "../../src/protocol/dynamic-tools.ts";
 import { invalidParams } from "../../src/protocol/errors.ts";
 import type { FunctionSpec, JsonSchema, ToolOutput, ToolSpec } from "../../src/protocol/model-items.ts";
@@ -90,7 +90,7 @@ export class Toolbox {
     if (isDynamic) return callDynamicTool(call);
     if (namespace === COLLABORATION) return callCollaborationTool(call);
     if (namespace?.startsWith("mcp__")) {
-      const { callMcpTool } = await import("../../src/mcp/call-mcp-tool.ts");
+      const { callMcpTool } = await import("../../src/extensions/mcp/call-mcp-tool.ts");
       return callMcpTool(this.#mcpTools, call.item, call.context, {
         call: (...args) => peer.call("callMcp", ...args),
         cancel: (callId) => peer.cast("cancelMcp", callId),

@@ -20,7 +20,7 @@ export async function runHooksOf(
 ): Promise<HookVerdict> {
   if (!hasHooks(turn, event)) return { blocked: null, context: [] };
   turn.detail = `a ${event} hook`;
-  const { runHooks } = await import("../../src/hooks/run-hooks.ts");
+  const { runHooks } = await import("../../src/extensions/hooks/run-hooks.ts");
   const verdict = await runHooks(await turn.session.host.launcher(), event, fields, turn.lend());
   turn.signal.throwIfAborted();
   return verdict;

@@ -3,7 +3,7 @@ import { resolveHome } from "../config/home.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { Page } from "../protocol/paging.ts";
 import { SourceKind, type ThreadSummary } from "../protocol/thread.ts";
-import { exportRollout } from "../rollout/export.ts";
+import { exportRollout } from "../store/rollout/export.ts";
 import { openLocalStore } from "../store/sqlite/open.ts";
 import type { Store } from "../store/store.ts";
 

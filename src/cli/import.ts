@@ -2,7 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { SingleBar } from "cli-progress";
 import { resolveHome } from "../config/home.ts";
-import { importCodexHome } from "../rollout/import-home.ts";
+import { importCodexHome } from "../store/rollout/import-home.ts";
 import { openLocalStore } from "../store/sqlite/open.ts";
 
 /** `heddle import [CODEX_HOME]`. Exits with 1 if a rollout could not be read. */

@@ -1,5 +1,5 @@
 // What the server sends unasked, as types: its notifications, and its requests for approval.
-import type { Verdict } from "../hooks/verdict.ts";
+import type { Verdict } from "../extensions/hooks/verdict.ts";
 import type { Item, ThreadItem, Turn, TurnError } from "../protocol/items.ts";
 import type { ModelItem, TokenCounts, TokenUsage } from "../protocol/model-items.ts";
 import type { settingsView } from "../protocol/settings-view.ts";

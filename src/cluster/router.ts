@@ -5,7 +5,7 @@ import { ThreadQueue } from "../../actors/manager/thread-queue.ts";
 import type { ClientAnswer } from "../../actors/session/contract.ts";
 import { shuttingDown } from "../protocol/errors.ts";
 import type { RequestId } from "../protocol/wire.ts";
-import { threadIdOfPath } from "../rollout/path.ts";
+import { threadIdOfPath } from "../store/rollout/path.ts";
 import { uuid } from "../support/uuid.ts";
 import type { ClusterNode } from "./node.ts";
 import { TreeLink } from "./tree-link.ts";
@@ -72,7 +72,7 @@ export class ClusterRouter implements Router {
     const running = await directory.treeOfLoaded(id);
     if (running || history || !path) return running ?? NEW_TREE;
     const named = threadIdOfPath(manager.home, path);
-    const { importRollout } = await import("../rollout/import-rollout.ts");
+    const { importRollout } = await import("../store/rollout/import-rollout.ts");
     return (named && (await directory.treeOf(named))) || directory.treeOf(await importRollout(manager.store, path));
   }
 

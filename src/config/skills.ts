@@ -1,8 +1,8 @@
 // Where skills are looked for, and which of them config turns off.
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { type FoundSkills, findSkills, type SkillRoot } from "../extensions/skills/find-skills.ts";
 import type { CapabilityRoot } from "../protocol/settings.ts";
-import { type FoundSkills, findSkills, type SkillRoot } from "../skills/find-skills.ts";
 import { configOf, pathIn } from "./layers.ts";
 import type { Project } from "./project.ts";
 import type { Stack } from "./stack.ts";

@@ -6,7 +6,7 @@ import { checkDynamicTools } from "../protocol/dynamic-tools.ts";
 import { describeIssues, invalidRequest } from "../protocol/errors.ts";
 import { SettingsRequest } from "../protocol/settings.ts";
 import { ThreadId, type ThreadRecord } from "../protocol/thread.ts";
-import { threadIdOfPath } from "../rollout/path.ts";
+import { threadIdOfPath } from "../store/rollout/path.ts";
 import type { Context, Services } from "./method.ts";
 
 export const Overrides = SettingsRequest.omit({ effort: true, summary: true, sandboxPolicy: true });
@@ -66,7 +66,7 @@ export async function withSource<Result>(
     return work(data);
   }
   if (threadIdOfPath(manager.home, source.path) && (await manager.store.read(held))) return work(held);
-  const { importRollout } = await import("../rollout/import-rollout.ts");
+  const { importRollout } = await import("../store/rollout/import-rollout.ts");
   const threadId = await importRollout(manager.store, source.path);
   return threadId === held ? work(held) : manager.queue.run(threadId, () => work(threadId));
 }

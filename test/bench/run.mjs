@@ -1,7 +1,7 @@
 // Installs the pinned Codex, then runs the benchmark where only loopback exists: left to itself, Codex calls outside hosts.
 import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
-import { installLocked, runOnLoopback } from "../../.ci/prepare.mjs";
+import { installLocked, runOnLoopback } from "../../scripts/prepare.mjs";
 import { buildFixtures } from "../support/build-fixtures.mjs";
 
 installLocked("test/compat");

@@ -8,9 +8,9 @@ import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 import { stringify } from "smol-toml";
 import { WebSocket } from "ws";
-import { findBrowser } from "../../.ci/find-browser.mjs";
 import { connect } from "../../dist/index.js";
 import { startModel } from "../../dist/testing.js";
+import { findBrowser } from "../../scripts/find-browser.mjs";
 
 const THREADS = 64;
 const TURNS_EACH = 40;

@@ -3,9 +3,9 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { aptInstall } from "../../.ci/apt.mjs";
-import { nodeHome } from "../../.ci/node-version.mjs";
-import { fail, installLocked, runOnLoopback } from "../../.ci/prepare.mjs";
+import { aptInstall } from "../../scripts/apt.mjs";
+import { nodeHome } from "../../scripts/node-version.mjs";
+import { fail, installLocked, runOnLoopback } from "../../scripts/prepare.mjs";
 
 const here = import.meta.dirname;
 

@@ -1,7 +1,7 @@
 // Installs the clients, then runs the suite where only loopback exists: left to itself, Codex calls outside hosts.
 import { join } from "node:path";
-import { nodeHome } from "../../.ci/node-version.mjs";
-import { installLocked, requireProgram, runOnLoopback } from "../../.ci/prepare.mjs";
+import { nodeHome } from "../../scripts/node-version.mjs";
+import { installLocked, requireProgram, runOnLoopback } from "../../scripts/prepare.mjs";
 
 requireProgram("tmux", "tmux");
 installLocked(import.meta.dirname);

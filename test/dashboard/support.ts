@@ -1,6 +1,6 @@
 import { type Browser, chromium, type Locator } from "playwright-core";
 import { afterAll, beforeAll, expect, onTestFinished } from "vitest";
-import { findBrowser, NO_BROWSER } from "../../.ci/find-browser.mjs";
+import { findBrowser, NO_BROWSER } from "../../scripts/find-browser.mjs";
 
 const PATIENCE_MS = 30_000;
 

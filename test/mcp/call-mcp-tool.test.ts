@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { callMcpTool } from "../../src/mcp/call-mcp-tool.ts";
-import { findMcpTool, mcpToolSpecs } from "../../src/mcp/offer.ts";
+import { callMcpTool } from "../../src/extensions/mcp/call-mcp-tool.ts";
+import { findMcpTool, mcpToolSpecs } from "../../src/extensions/mcp/offer.ts";
 
 const toolOf = (server: string, name: string, readOnly = false) => ({
   server,

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/streamableHttp.js";
 import { createServer } from "@modelcontextprotocol/server-everything/dist/server/index.js";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { toolOutputOf } from "../../src/mcp/tool-output.ts";
+import { toolOutputOf } from "../../src/extensions/mcp/tool-output.ts";
 import { ignore, nodeProgram, openHub, serverOf } from "./harness.ts";
 
 const overStdio = async () => ({

@@ -1,5 +1,5 @@
 import { onTestFinished } from "vitest";
-import { McpHub } from "../../src/mcp/hub.ts";
+import { McpHub } from "../../src/extensions/mcp/hub.ts";
 import type { McpServerConfig } from "../../src/protocol/runtime.ts";
 import { openLauncher, scratchFolder } from "../tools/support.ts";
 

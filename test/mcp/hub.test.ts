@@ -1,7 +1,7 @@
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import type { McpHub } from "../../src/mcp/hub.ts";
+import type { McpHub } from "../../src/extensions/mcp/hub.ts";
 import { isAlive, read, writeFiles } from "../tools/support.ts";
 import { ignore, nodeProgram, openHub, serverOf } from "./harness.ts";
 

@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { bundling } from "../../.ci/bundling.mjs";
+import { bundling } from "../../scripts/bundling.mjs";
 import { setSocketShare } from "../../src/model/stream-model.ts";
 import { pause, say } from "../../src/testing/index.ts";
 import { scratchFolder } from "../tools/support.ts";

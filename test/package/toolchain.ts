@@ -3,7 +3,7 @@ import { execFile } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { nodeHome, TEST_CACHE } from "../../.ci/node-version.mjs";
+import { nodeHome, TEST_CACHE } from "../../scripts/node-version.mjs";
 
 const PREBUILDS = join(TEST_CACHE, "prebuilds");
 

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { wordsOf } from "../../src/protocol/items.ts";
-import { storedEntries } from "../../src/rollout/stored-entries.ts";
+import { storedEntries } from "../../src/store/rollout/stored-entries.ts";
 import { openLocalStore } from "../../src/store/sqlite/open.ts";
 import type { Store } from "../../src/store/store.ts";
 import { scratchFolder, writeFiles } from "../tools/support.ts";

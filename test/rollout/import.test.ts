@@ -4,8 +4,8 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
-import { importCodexHome } from "../../src/rollout/import-home.ts";
-import { importRollout } from "../../src/rollout/import-rollout.ts";
+import { importCodexHome } from "../../src/store/rollout/import-home.ts";
+import { importRollout } from "../../src/store/rollout/import-rollout.ts";
 import { databasePath } from "../../src/store/sqlite/open.ts";
 import { bundled } from "../config/bundled.ts";
 import { read, scratchFolder, writeFiles } from "../tools/support.ts";
@@ -87,7 +87,7 @@ describe("one rollout", () => {
   test("whose import is killed midway is not there, and the next import clears what is left", async () => {
     const { store, home } = await openHome();
     const path = rolloutFile(jsonl([meta(1), ...manyTurns(200)]));
-    const script = await bundled(`import { importRollout } from "./src/rollout/import-rollout.ts";
+    const script = await bundled(`import { importRollout } from "./src/store/rollout/import-rollout.ts";
       import { openLocalStore } from "./src/store/sqlite/open.ts";
       const store = await openLocalStore(process.argv[2]);
       const append = (...given) => store.append(...given).then(() => process.kill(process.pid, "SIGKILL"));

@@ -1,6 +1,6 @@
 // Node 20 cannot load TypeScript, so the tests' own workers and programs are bundled before they run.
 import { build } from "esbuild";
-import { bundling } from "../../.ci/bundling.mjs";
+import { bundling } from "../../scripts/bundling.mjs";
 
 // Not split: loading a chunk takes real time, which would make a simulated seed differ from its replay.
 export const buildFixtures = (entryPoints) =>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { runHooks } from "../../src/hooks/run-hooks.ts";
-import { toolHookFields } from "../../src/hooks/tool-hook-fields.ts";
+import { runHooks } from "../../src/extensions/hooks/run-hooks.ts";
+import { toolHookFields } from "../../src/extensions/hooks/tool-hook-fields.ts";
 import { call, patch, shell } from "./rig.ts";
 import { openWorkspace, read } from "./support.ts";
 

@@ -5,9 +5,9 @@ import { resolve } from "node:path";
 import { Worker } from "node:worker_threads";
 import { buildSync } from "esbuild";
 import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { bundling } from "../../.ci/bundling.mjs";
-import type { Launcher, SpawnSpec } from "../../src/process/launcher.ts";
-import { runToEnd } from "../../src/process/run-to-end.ts";
+import { bundling } from "../../scripts/bundling.mjs";
+import type { Launcher, SpawnSpec } from "../../src/environment/local/process/launcher.ts";
+import { runToEnd } from "../../src/environment/local/process/run-to-end.ts";
 import { DAEMON, daemonPid, dies, isAlive, openLauncher } from "./support.ts";
 
 const shell = (script: string, io?: SpawnSpec["io"]): SpawnSpec => ({
@@ -118,7 +118,7 @@ test("runToEnd caps the output and kills at the timeout", async () => {
 // A parent of a launcher. It lies two folders deep, as every bundle does.
 const PARENT = resolve(`test/.built/parent-${process.pid}.js`);
 beforeAll(() => {
-  const contents = `import { Launcher } from "./src/process/launcher.ts";
+  const contents = `import { Launcher } from "./src/environment/local/process/launcher.ts";
     new Launcher().spawn(JSON.parse(process.argv.at(-1)), { onStdout: (data) => process.stdout.write(data) });`;
   buildSync({ ...bundling, splitting: false, stdin: { contents, resolveDir: "." }, outfile: PARENT });
 });

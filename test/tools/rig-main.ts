@@ -1,5 +1,5 @@
 // Runs calls in a process of its own, so that a test can choose the user and the environment.
-import { Launcher } from "../../src/process/launcher.ts";
+import { Launcher } from "../../src/environment/local/process/launcher.ts";
 import { openRig } from "./rig.ts";
 
 const { setup, steps } = JSON.parse(process.argv[2]!);

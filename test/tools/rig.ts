@@ -1,5 +1,5 @@
 // WorkspaceTools with a context that records what a session would be told. It also runs outside vitest.
-import type { Launcher } from "../../src/process/launcher.ts";
+import type { Launcher } from "../../src/environment/local/process/launcher.ts";
 import { textOf } from "../../src/protocol/model-items.ts";
 import { SandboxPolicy } from "../../src/protocol/settings.ts";
 import { WorkspaceTools } from "../../src/tools/workspace/workspace-tools.ts";

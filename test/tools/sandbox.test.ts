@@ -7,8 +7,8 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { buildSync } from "esbuild";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { bundling } from "../../.ci/bundling.mjs";
-import { checkSandbox } from "../../src/sandbox/sandbox.ts";
+import { bundling } from "../../scripts/bundling.mjs";
+import { checkSandbox } from "../../src/environment/local/sandbox/sandbox.ts";
 import { call, FULL_ACCESS, patch, READ_ONLY, type Setup, settingsOf, shell, WORKSPACE } from "./rig.ts";
 import { PNG, read, scratchFolder, writeFiles } from "./support.ts";
 

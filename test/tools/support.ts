@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSy
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import { Launcher } from "../../src/process/launcher.ts";
+import { Launcher } from "../../src/environment/local/process/launcher.ts";
 import { openRig, type Setup, settingsOf } from "./rig.ts";
 
 export function scratchFolder(parent = tmpdir()) {

@@ -3,8 +3,8 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { narrowSandbox } from "../../src/sandbox/narrow.ts";
-import { commitWorktree, createWorktree, removeWorktree } from "../../src/worktree/worktree.ts";
+import { narrowSandbox } from "../../src/environment/local/sandbox/narrow.ts";
+import { commitWorktree, createWorktree, removeWorktree } from "../../src/environment/local/workspaces/worktree.ts";
 import { FULL_ACCESS, openRig, READ_ONLY, settingsOf, shell, WORKSPACE } from "./rig.ts";
 import { openLauncher, read, scratchFolder, writeFiles } from "./support.ts";
 

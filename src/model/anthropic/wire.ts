@@ -11,10 +11,10 @@ import type {
   ToolResultBlockParam,
 } from "@anthropic-ai/sdk/resources/messages";
 import type { ContentPart } from "../../protocol/model-items.ts";
-import { callsOf, conversationOf, type Round } from "../conversation.ts";
 import { type FlatTools, flatToolsOf } from "../flat-tools.ts";
 import { unseal } from "../history.ts";
 import { legalName } from "../names.ts";
+import { callsOf, conversationOf, type Round } from "../rounds.ts";
 import type { ModelRequest } from "../types.ts";
 import { byIdentity, type Wire } from "../wire.ts";
 import { AnthropicDecoder, Signature } from "./decoder.ts";

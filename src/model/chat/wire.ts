@@ -6,9 +6,9 @@ import type {
   ChatCompletionCreateParamsStreaming as Params,
 } from "openai/resources/chat/completions";
 import type { ContentPart } from "../../protocol/model-items.ts";
-import { type AnsweredCall, callsOf, conversationOf, type Round } from "../conversation.ts";
 import { flatToolsOf } from "../flat-tools.ts";
 import { unseal } from "../history.ts";
+import { type AnsweredCall, callsOf, conversationOf, type Round } from "../rounds.ts";
 import { bearer, tierOf, type Wire } from "../wire.ts";
 import { ChatDecoder } from "./decoder.ts";
 import { type Details, ownerOf, Thought } from "./thought.ts";

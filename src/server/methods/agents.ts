@@ -4,7 +4,7 @@ import type { AgentNode, AgentTree } from "../../../actors/agents/agent-tree.ts"
 import { ensureLoaded } from "../../../actors/agents/post.ts";
 import { continueSubtree, interruptSubtree, readSubtree } from "../../../actors/agents/subtree.ts";
 import type { Manager } from "../../../actors/manager/manager.ts";
-import { composeMail } from "../../conversation/mail.ts";
+import { composeMail } from "../../model/conversation/mail.ts";
 import { SpawnOptions } from "../../protocol/agents.ts";
 import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { invalidRequest, threadNotFound } from "../../protocol/errors.ts";

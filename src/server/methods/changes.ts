@@ -121,7 +121,7 @@ export const changeMethods = {
     params: Target,
     async handle({ threadId }, context) {
       const { manager } = context;
-      const { eraseExports } = await import("../../rollout/erase-exports.ts");
+      const { eraseExports } = await import("../../store/rollout/erase-exports.ts");
       const record = await storedRecord(manager, threadId, "deletion");
       await manager.agents.trees.use(record, (tree, top) =>
         unloadSubtree(manager, tree, top, async (nodes, ids) => {

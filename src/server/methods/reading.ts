@@ -130,7 +130,7 @@ export const readingMethods = {
     params: z.object({ threadId: ThreadId }),
     async handle({ threadId }, { manager }) {
       refuseEphemeral(manager, threadId, "export");
-      const { exportRollout } = await import("../../rollout/export.ts");
+      const { exportRollout } = await import("../../store/rollout/export.ts");
       return { path: await exportRollout(manager.store, manager.home, threadId) };
     },
   }),

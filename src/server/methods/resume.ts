@@ -8,7 +8,7 @@ import { ItemsView, type Turn } from "../../protocol/items.ts";
 import { ModelItem } from "../../protocol/model-items.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import { configView } from "../../protocol/settings-view.ts";
-import { threadIdOfPath } from "../../rollout/path.ts";
+import { threadIdOfPath } from "../../store/rollout/path.ts";
 import { configuring, Overrides, queueOf, Source, sendUsage, withSource } from "../loading.ts";
 import { type Context, method } from "../method.ts";
 import { allTurns, attach, currentRecord, refuseEphemeral, turnsPage, viewOf } from "../thread-views.ts";
@@ -84,7 +84,7 @@ async function resumeStored(threadId: string, params: Resume, context: Context):
 }
 
 async function idInRollout(home: string, path: string): Promise<string | null> {
-  const { readHead } = await import("../../rollout/session-meta.ts");
+  const { readHead } = await import("../../store/rollout/session-meta.ts");
   return (
     threadIdOfPath(home, path) ??
     (await readHead(path).then(

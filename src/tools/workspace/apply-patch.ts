@@ -1,11 +1,11 @@
-import { changesOf, TurnDiff } from "../../patch/diffs.ts";
-import { parsePatch, type Section } from "../../patch/parse-patch.ts";
-import { type PatchPlan, planPatch } from "../../patch/plan-patch.ts";
-import { writePatch } from "../../patch/write-patch.ts";
+import { realPathOf } from "../../environment/local/sandbox/paths.ts";
+import { type Policy, workingFolderOf } from "../../environment/local/sandbox/policy.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { Item } from "../../protocol/items.ts";
-import { realPathOf } from "../../sandbox/paths.ts";
-import { type Policy, workingFolderOf } from "../../sandbox/policy.ts";
+import { changesOf, TurnDiff } from "../patch/diffs.ts";
+import { parsePatch, type Section } from "../patch/parse-patch.ts";
+import { type PatchPlan, planPatch } from "../patch/plan-patch.ts";
+import { writePatch } from "../patch/write-patch.ts";
 import type { ApprovalRequest, CallContext } from "../types.ts";
 import { needsApproval } from "./approvals.ts";
 

@@ -1,10 +1,10 @@
 // From the model's arguments to a program to start.
 import { basename } from "node:path";
 import { quote } from "shell-quote";
-import type { SpawnSpec } from "../../process/launcher.ts";
+import type { SpawnSpec } from "../../environment/local/process/launcher.ts";
+import { commandEnvironment, withoutProfileSecrets } from "../../environment/local/sandbox/environment.ts";
+import { entryAt, realPathOf } from "../../environment/local/sandbox/paths.ts";
 import { HeddleError, invalidParams } from "../../protocol/errors.ts";
-import { commandEnvironment, withoutProfileSecrets } from "../../sandbox/environment.ts";
-import { entryAt, realPathOf } from "../../sandbox/paths.ts";
 import type { TurnContext } from "../types.ts";
 import type { ExecArguments } from "./arguments.ts";
 

@@ -1,10 +1,10 @@
 // One running command: its item, its output, and the calls that wait on it.
 import { setMaxListeners } from "node:events";
 import { StringDecoder } from "node:string_decoder";
-import type { Launcher, ProcessExit, ProcessHandle, SpawnSpec } from "../../process/launcher.ts";
+import type { Launcher, ProcessExit, ProcessHandle, SpawnSpec } from "../../environment/local/process/launcher.ts";
+import { sandboxRemedy } from "../../environment/local/sandbox/sandbox.ts";
 import type { Item } from "../../protocol/items.ts";
 import { BYTES_PER_TOKEN } from "../../protocol/model-items.ts";
-import { sandboxRemedy } from "../../sandbox/sandbox.ts";
 import type { CallContext } from "../types.ts";
 import { ClippedOutput } from "./clipped-output.ts";
 

@@ -1,10 +1,10 @@
 // exec_command and write_stdin, for one thread.
 import { randomInt } from "node:crypto";
-import type { Launcher, SpawnSpec } from "../../process/launcher.ts";
+import type { Launcher, SpawnSpec } from "../../environment/local/process/launcher.ts";
+import type { Policy } from "../../environment/local/sandbox/policy.ts";
+import { confine } from "../../environment/local/sandbox/sandbox.ts";
 import { HeddleError, invalidParams } from "../../protocol/errors.ts";
 import type { Item } from "../../protocol/items.ts";
-import type { Policy } from "../../sandbox/policy.ts";
-import { confine } from "../../sandbox/sandbox.ts";
 import type { ApprovalRequest, CallContext } from "../types.ts";
 import { needsApproval } from "./approvals.ts";
 import type { ExecArguments, StdinArguments } from "./arguments.ts";

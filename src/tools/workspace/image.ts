@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
+import { realPathOf } from "../../environment/local/sandbox/paths.ts";
+import { readRegularFile } from "../../environment/local/sandbox/safe-files.ts";
 import { invalidParams } from "../../protocol/errors.ts";
-import { realPathOf } from "../../sandbox/paths.ts";
-import { readRegularFile } from "../../sandbox/safe-files.ts";
 
 const MAX_IMAGE_BYTES = 20 * 1024 * 1024;
 

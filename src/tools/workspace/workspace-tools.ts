@@ -1,13 +1,13 @@
 // One thread's commands, patches, images and plan.
 import { resolve } from "node:path";
-import { patchInCommand } from "../../patch/heredoc.ts";
-import type { Launcher } from "../../process/launcher.ts";
+import type { Launcher } from "../../environment/local/process/launcher.ts";
+import { realPathOf } from "../../environment/local/sandbox/paths.ts";
+import { Policy, workingFolderOf } from "../../environment/local/sandbox/policy.ts";
+import { RootPins } from "../../environment/local/sandbox/root-pins.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { CallItem, ToolOutput } from "../../protocol/model-items.ts";
-import { realPathOf } from "../../sandbox/paths.ts";
-import { Policy, workingFolderOf } from "../../sandbox/policy.ts";
-import { RootPins } from "../../sandbox/root-pins.ts";
 import { parseArguments } from "../arguments.ts";
+import { patchInCommand } from "../patch/heredoc.ts";
 import type { CallContext, ToolSet } from "../types.ts";
 import { ExecArguments, ImageArguments, PatchArguments, PlanArguments, StdinArguments } from "./arguments.ts";
 import type { CommandSession } from "./command-session.ts";

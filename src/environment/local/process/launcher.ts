@@ -1,0 +1,113 @@
+// Starts programs through a small helper process. Forking a large process blocks its thread for tens of milliseconds,
+// and a helper that outlives its parent by a moment can make sure that nothing else does.
+import { type ChildProcess, spawn } from "node:child_process";
+import { messageOf } from "../../../protocol/errors.ts";
+import { builtFile } from "../../../support/built-file.ts";
+import { inFamily, killDescendants, newFamily } from "./descendants.ts";
+import type { LauncherReport, LauncherRequest, SpawnSpec } from "./messages.ts";
+import { type OutputListeners, type ProcessHandle, RemoteProcess } from "./process-handle.ts";
+
+export type { ProcessExit, SpawnSpec } from "./messages.ts";
+export type { OutputListeners, ProcessHandle } from "./process-handle.ts";
+
+/** A small heap is a quick fork. */
+const NODE_FLAGS = ["--max-semi-space-size=1", "--v8-pool-size=1"];
+
+export class Launcher {
+  readonly #processes = new Map<number, RemoteProcess>();
+  readonly #kills: (() => void)[] = [];
+  readonly #link = {
+    send: (request: LauncherRequest): void => this.#send(request),
+    kill: (ids: readonly number[]): Promise<void> => this.kill(ids),
+  };
+  #helper: { process: ChildProcess; gone: Promise<void> } | null = null;
+  #closing: Promise<void> | null = null;
+  #lastId = 0;
+
+  /** A program that cannot be started is reported through the handle's `exit`. */
+  spawn(spec: SpawnSpec, listeners: OutputListeners = {}): ProcessHandle {
+    const handle = new RemoteProcess(++this.#lastId, this.#link, listeners);
+    this.#processes.set(handle.id, handle);
+    try {
+      if (this.#closing) throw new Error("the launcher is closing");
+      this.#helper ??= this.#startHelper();
+      this.#send({ type: "spawn", id: handle.id, spec });
+    } catch (thrown) {
+      const error = `Cannot start ${spec.command}: ${messageOf(thrown)}`;
+      this.#receive({ type: "exit", id: handle.id, exit: { code: 127, error } });
+    }
+    return handle;
+  }
+
+  /** Kills these processes and all that they started, also what one that has exited left running. */
+  async kill(ids: readonly number[]): Promise<void> {
+    if (!this.#helper || ids.length === 0) return;
+    const killed = new Promise<void>((resolve) => this.#kills.push(resolve));
+    this.#send({ type: "kill", ids });
+    await Promise.all([killed, ...ids.map((id) => this.#processes.get(id)?.exit)]);
+  }
+
+  /** Kills every process and ends the helper. A later `spawn` starts a new one. */
+  async close(): Promise<void> {
+    if (!this.#helper) return;
+    this.#closing = this.#helper.gone;
+    this.#helper.process.ref();
+    this.#helper.process.kill("SIGTERM");
+    await this.#closing;
+  }
+
+  #startHelper(): { process: ChildProcess; gone: Promise<void> } {
+    const family = newFamily();
+    // Detached, so that a signal to the server's process group, even SIGKILL, leaves the helper to clean up.
+    const helper = spawn(process.execPath, [...NODE_FLAGS, builtFile("launcher.cjs"), String(family)], {
+      cwd: "/",
+      env: {},
+      detached: true,
+      stdio: ["ignore", "ignore", "ignore", "ipc"],
+      serialization: "advanced",
+    });
+    helper.on("message", (report: LauncherReport) => {
+      if (this.#helper?.process === helper) this.#receive(report);
+    });
+    const gone = new Promise<void>((resolve) => {
+      const lose = (cause: string, cleanedUp: boolean): void => {
+        if (!cleanedUp) killDescendants(new Set(), inFamily(family));
+        if (this.#helper?.process === helper) this.#failAll(cause);
+        resolve();
+      };
+      helper.once("exit", (code, signal) => lose(signal ?? `exit code ${code}`, code === 0));
+      // Other errors are failed sends to a dying helper, whose exit follows.
+      helper.on("error", (error) => helper.pid === undefined && lose(error.message, true));
+    });
+    return { process: helper, gone };
+  }
+
+  #failAll(cause: string): void {
+    const error = this.#closing ? null : `The launcher process ended (${cause}), and its programs with it.`;
+    this.#helper = null;
+    this.#closing = null;
+    for (const id of this.#processes.keys()) this.#receive({ type: "exit", id, exit: { code: 137, error } });
+    for (const resolve of this.#kills.splice(0)) resolve();
+  }
+
+  #send(request: LauncherRequest): void {
+    if (this.#helper?.process.connected) this.#helper.process.send(request);
+    this.#holdParentWhileBusy();
+  }
+
+  #receive(report: LauncherReport): void {
+    if (report.type === "killed") this.#kills.shift()?.();
+    else {
+      const handle = this.#processes.get(report.id);
+      if (report.type === "exit") this.#processes.delete(report.id);
+      handle?.receive(report);
+    }
+    this.#holdParentWhileBusy();
+  }
+
+  #holdParentWhileBusy(): void {
+    const action = this.#processes.size > 0 || this.#kills.length > 0 || this.#closing ? "ref" : "unref";
+    this.#helper?.process[action]();
+    this.#helper?.process.channel?.[action]();
+  }
+}

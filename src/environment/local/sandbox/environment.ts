@@ -1,0 +1,60 @@
+// The environment that commands see.
+import { basename } from "node:path";
+import type { ShellEnvironmentPolicy } from "../../../protocol/runtime.ts";
+
+const SECRET_GLOBS = [
+  "*KEY*",
+  "*SECRET*",
+  "*TOKEN*",
+  "*PASSWORD*",
+  "*PASSWD*",
+  "*PASSPHRASE*",
+  "*CREDENTIAL*",
+  "*_PAT",
+  "*_AUTH",
+  // git fails if it has these without their GIT_CONFIG_KEY_n.
+  "GIT_CONFIG_COUNT",
+  "GIT_CONFIG_VALUE_*",
+];
+const CORE = /^(HOME|LANG|LC_ALL|LC_CTYPE|LOGNAME|PATH|SHELL|TEMP|TMP|TMPDIR|USER|USERNAME)$/;
+const URL_WITH_PASSWORD = /:\/\/[^/:@\s]*:[^/@\s]+@/;
+const POSIX_SHELLS = ["sh", "bash", "dash", "ksh", "zsh"];
+
+/** A pattern that JavaScript and awk read alike, and that is safe within single quotes. */
+function patternOf(globs: readonly string[]): string {
+  const choices = globs.map((glob) => glob.replace(/[^\w*]/g, ".").replaceAll("*", ".*"));
+  return `^(${choices.join("|") || "="})$`;
+}
+
+const excludedBy = (policy: ShellEnvironmentPolicy): string =>
+  patternOf([...policy.exclude, ...(policy.ignoreDefaultExcludes ? [] : [...SECRET_GLOBS, ...policy.secretNames])]);
+
+/** The server's environment as the policy filters it, with `additions` below the policy's own. */
+export function commandEnvironment(
+  policy: ShellEnvironmentPolicy,
+  additions: Record<string, string> = {},
+): Record<string, string> {
+  const excluded = new RegExp(excludedBy(policy), "i");
+  const included = new RegExp(patternOf(policy.includeOnly.length > 0 ? policy.includeOnly : ["*"]), "i");
+  const env: Record<string, string> = {};
+  for (const [name, value = ""] of policy.inherit === "none" ? [] : Object.entries(process.env)) {
+    if (excluded.test(name) || !included.test(name) || (policy.inherit === "core" && !CORE.test(name))) continue;
+    if (policy.ignoreDefaultExcludes || !URL_WITH_PASSWORD.test(value) || /_proxy$/i.test(name)) env[name] = value;
+  }
+  return Object.assign(env, additions, policy.set);
+}
+
+/** Prefixes a script so that it starts by unsetting the excluded variables that a profile has exported again. */
+export function withoutProfileSecrets(
+  shell: string,
+  script: string,
+  policy: ShellEnvironmentPolicy,
+  env: Record<string, string>,
+): string {
+  if (!POSIX_SHELLS.includes(basename(shell))) return script;
+  const excluded = excludedBy(policy).toUpperCase();
+  const isExcluded = new RegExp(excluded, "i");
+  const meant = patternOf(Object.keys(env).filter((name) => isExcluded.test(name)));
+  const list = `BEGIN { for (n in ENVIRON) if (toupper(n) ~ /${excluded}/ && n !~ /${meant}/) print n }`;
+  return `unset _none $(awk '${list}' 2>/dev/null) 2>/dev/null; ${script}`;
+}

@@ -1,0 +1,98 @@
+// Runs the user's hooks for one event. They run outside the sandbox, which is why only trusted ones do.
+import type { Launcher } from "../../environment/local/process/launcher.ts";
+import { runToEnd } from "../../environment/local/process/run-to-end.ts";
+import { commandEnvironment } from "../../environment/local/sandbox/environment.ts";
+import { toSeconds } from "../../protocol/items.ts";
+import type { HookConfig } from "../../protocol/runtime.ts";
+import { rolloutPath } from "../../protocol/thread.ts";
+import type { TurnContext } from "../../tools/types.ts";
+import { type Verdict, verdictOf } from "./verdict.ts";
+
+type Fields = Record<string, unknown>;
+
+export interface HookOutcome {
+  /** Why the prompt or the call must not go ahead; for Stop, why the turn must go on. */
+  blocked: string | null;
+  /** Text for the model. */
+  context: string[];
+}
+
+const MAX_OUTPUT_BYTES = 64 * 1024;
+/** Hooks written for other agents know a patch by these names. */
+const PATCH_NAMES = ["apply_patch", "Edit", "Write"];
+
+function matches({ event, matcher }: HookConfig, fields: Fields): boolean {
+  if (!matcher || matcher === "*" || event === "UserPromptSubmit" || event === "Stop") return true;
+  const subject = String(event === "SessionStart" ? fields.source : fields.tool_name);
+  // Plain names must match whole; anything else is a regular expression.
+  const pattern = new RegExp(/^[\w|]+$/.test(matcher) ? `^(${matcher})$` : matcher);
+  return (subject === "apply_patch" ? PATCH_NAMES : [subject]).some((name) => pattern.test(name));
+}
+
+function inputOf(event: HookConfig["event"], fields: Fields, { home, thread, config, turnId }: TurnContext): string {
+  return JSON.stringify({
+    hook_event_name: event,
+    session_id: thread.id,
+    turn_id: turnId,
+    transcript_path: thread.ephemeral ? null : rolloutPath(home, thread),
+    cwd: config.settings.cwd,
+    model: config.settings.model,
+    permission_mode: config.settings.approvalPolicy === "never" ? "bypassPermissions" : "default",
+    ...fields,
+  });
+}
+
+async function runHook(launcher: Launcher, hook: HookConfig, fields: Fields, context: TurnContext): Promise<Verdict> {
+  const { event, sourcePath, source, displayOrder, statusMessage, timeoutMs } = hook;
+  const startedAtMs = Date.now();
+  const label = event.replace(/\B[A-Z]/g, "-$&").toLowerCase();
+  const run = {
+    id: [label, displayOrder, sourcePath, ...(fields.tool_use_id ? [fields.tool_use_id] : [])].join(":"),
+    eventName: event.charAt(0).toLowerCase() + event.slice(1),
+    handlerType: "command",
+    executionMode: "sync",
+    scope: event === "SessionStart" ? "thread" : "turn",
+    sourcePath,
+    source,
+    displayOrder,
+    statusMessage,
+    startedAt: toSeconds(startedAtMs),
+  };
+  context.notify("hook/started", {
+    run: { ...run, status: "running", completedAt: null, durationMs: null, entries: [] },
+  });
+
+  const { settings, runtime } = context.config;
+  const env = commandEnvironment(runtime.shellEnvironment);
+  const spec = { command: process.env.SHELL || "/bin/sh", args: ["-c", hook.command], cwd: settings.cwd, env };
+  const limits = { timeoutMs, maxOutputBytes: MAX_OUTPUT_BYTES, signal: context.signal };
+  const verdict = verdictOf(
+    hook,
+    await runToEnd(launcher, spec, { ...limits, input: inputOf(event, fields, context) }),
+  );
+
+  const endedAtMs = Date.now();
+  const times = { completedAt: toSeconds(endedAtMs), durationMs: endedAtMs - startedAtMs };
+  context.notify("hook/completed", { run: { ...run, ...verdict, ...times } });
+  return verdict;
+}
+
+/** Runs the matching hooks side by side. One that fails is reported to the client and blocks nothing. */
+export async function runHooks(
+  launcher: Launcher,
+  event: HookConfig["event"],
+  fields: Fields,
+  context: TurnContext,
+): Promise<HookOutcome> {
+  const hooks = context.config.runtime.hooks.filter(
+    (hook) => hook.event === event && hook.enabled && hook.trustStatus === "trusted" && matches(hook, fields),
+  );
+  const verdicts = await Promise.all(hooks.map((hook) => runHook(launcher, hook, fields, context)));
+  const texts = (kind: Verdict["entries"][number]["kind"]): string[] =>
+    verdicts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind).map(({ text }) => text));
+
+  // `continue: false` halts what the event announces. At Stop that is the turn, whatever another hook wants.
+  const stops = texts("stop");
+  const reasons = event === "Stop" && stops.length > 0 ? [] : [...stops, ...texts("feedback")];
+  return { blocked: reasons.length > 0 ? reasons.join("\n") : null, context: texts("context") };
+}

@@ -1,0 +1,44 @@
+// Hands out connections: one to each holder, or for a `shared` server one to all, closed when the last lets go.
+import type { Launcher } from "../../environment/local/process/launcher.ts";
+import type { McpServerConfig } from "../../protocol/runtime.ts";
+import { Connection } from "./connection.ts";
+
+export interface Lease {
+  connection: Connection;
+  /** Call it once. It never rejects. */
+  release(): Promise<void>;
+}
+
+/** Configs with the same key reach the same server, whatever their filters and timeouts. */
+export const keyOf = ({ name, transport, shared }: McpServerConfig): string =>
+  JSON.stringify([name, transport, shared]);
+
+export class Connections {
+  readonly #launcher: Launcher;
+  readonly #shared = new Map<string, { connection: Connection; holders: number }>();
+  readonly #all = new Set<Connection>();
+
+  constructor(launcher: Launcher) {
+    this.#launcher = launcher;
+  }
+
+  lease(config: McpServerConfig): Lease {
+    const key = config.shared ? keyOf(config) : "";
+    const entry = this.#shared.get(key) ?? { connection: new Connection(this.#launcher, config), holders: 0 };
+    const { connection } = entry;
+    entry.holders++;
+    if (config.shared) this.#shared.set(key, entry);
+    this.#all.add(connection);
+    const release = async (): Promise<void> => {
+      if (--entry.holders > 0) return;
+      this.#shared.delete(key);
+      await connection.close();
+      this.#all.delete(connection);
+    };
+    return { connection, release };
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#all].map((connection) => connection.close()));
+  }
+}

@@ -1,0 +1,89 @@
+// What the model is told about its surroundings. A section is told again only when it has changed, so that each
+// request begins with the one before and stays in the provider's cache.
+import { type MessageItem, textMessage } from "../../protocol/model-items.ts";
+import type { ThreadConfig } from "../../protocol/runtime.ts";
+import type { ThreadSettings } from "../../protocol/settings.ts";
+import { spawnOriginOf, type ThreadIdentity } from "../../protocol/thread.ts";
+
+export interface ContextSection {
+  section: string;
+  item: MessageItem;
+  json: string;
+}
+
+const PROJECT_HEADING = "# AGENTS.md instructions";
+const ENVIRONMENT_TAG = "<environment_context>";
+
+/** How the user-role sections begin, here and in Codex's rollouts. */
+export const CONTEXT_PREFIXES = [PROJECT_HEADING, ENVIRONMENT_TAG];
+
+function sectionOf(
+  section: string,
+  role: "user" | "developer",
+  paragraphs: (string | null | false)[],
+): ContextSection[] {
+  const item = textMessage(role, paragraphs.filter(Boolean).join("\n\n"));
+  return paragraphs.some(Boolean) ? [{ section, item, json: JSON.stringify(item) }] : [];
+}
+
+function permissions({ sandbox, approvalPolicy, environments }: ThreadSettings): string {
+  if (environments.length === 0) return "This thread has no environment: you cannot run commands or touch files.";
+  if (sandbox.type === "dangerFullAccess" || sandbox.type === "externalSandbox")
+    return "Commands run with no sandbox of Heddle's.";
+  const writes =
+    sandbox.type === "readOnly"
+      ? "write nothing"
+      : `write only in ${["the workspace", ...sandbox.writableRoots].join(", ")}`;
+  const escalation =
+    approvalPolicy === "never"
+      ? "Nobody can approve more, so do not ask."
+      : 'For more, set sandbox_permissions to "require_escalated" and give a justification; the user is then asked.';
+  return `Commands run in a sandbox. They can ${writes}, and have ${sandbox.networkAccess ? "the" : "no"} network. ${escalation}`;
+}
+
+function sectionsOf({ settings, runtime }: ThreadConfig, date: string): ContextSection[] {
+  const skills = runtime.skills.map(({ name, description, path }) => `- ${name}: ${description} (${path})`);
+  const documents = runtime.userInstructions.map(({ path, text }) => `## ${path}\n\n${text}`);
+  const places = settings.environments.map(
+    ({ cwd, runtimeWorkspaceRoots }) => `cwd: ${cwd}\nworkspace: ${runtimeWorkspaceRoots.join(", ")}\n`,
+  );
+  return [
+    ...sectionOf("developer", "developer", [
+      settings.developerInstructions,
+      skills.length > 0 && `Skills. When one fits the task, read its file first and follow it.\n${skills.join("\n")}`,
+      permissions(settings),
+    ]),
+    ...sectionOf("project", "user", [documents.length > 0 && PROJECT_HEADING, ...documents]),
+    ...sectionOf("environment", "user", [
+      `${ENVIRONMENT_TAG}\n${places.join("")}date: ${date}\n</environment_context>`,
+    ]),
+  ];
+}
+
+function agentSection({ source, agent }: ThreadIdentity): ContextSection[] {
+  const origin = spawnOriginOf(source);
+  if (!origin) return [];
+  return sectionOf("agent", "developer", [
+    `You are the subagent ${origin.agent_path}. Any conversation above is background from the agent that spawned you. ` +
+      "Do only the task in the next message; your final message is sent to that agent.",
+    agent?.worktree
+      ? `You have a git worktree of your own. Do not commit: your changes are committed to ${agent.worktree.branch} for you.`
+      : null,
+  ]);
+}
+
+// Most threads have the very same settings object, and then share these too.
+const known = new WeakMap<
+  ThreadSettings,
+  { runtime: ThreadConfig["runtime"]; date: string; sections: ContextSection[] }
+>();
+
+export function contextFor(config: ThreadConfig, thread: ThreadIdentity): ContextSection[] {
+  const date = new Date().toDateString();
+  let cached = known.get(config.settings);
+  if (cached?.runtime !== config.runtime || cached.date !== date) {
+    cached = { runtime: config.runtime, date, sections: sectionsOf(config, date) };
+    known.set(config.settings, cached);
+  }
+  return [...cached.sections, ...agentSection(thread)];
+}
