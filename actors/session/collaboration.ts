@@ -3,13 +3,13 @@ import type * as z from "zod";
 import { composeMail } from "../../src/model/conversation/mail.ts";
 import { invalidParams } from "../../src/protocol/errors.ts";
 import type { Item } from "../../src/protocol/items.ts";
+import { AGENT_TOOLS } from "../../src/tools/agent-specs.ts";
 import { parseArguments } from "../../src/tools/arguments.ts";
-import { COLLABORATION, COLLABORATION_TOOLS } from "../../src/tools/collaboration-specs.ts";
 import type { AgentHandle } from "./contract.ts";
 import type { ToolCall } from "./tool-call.ts";
 
-type Name = keyof typeof COLLABORATION_TOOLS;
-type Input<Tool extends Name> = z.output<(typeof COLLABORATION_TOOLS)[Tool]["input"]>;
+type Name = keyof typeof AGENT_TOOLS;
+type Input<Tool extends Name> = z.output<(typeof AGENT_TOOLS)[Tool]["input"]>;
 
 const WAIT_MS = { least: 10_000, usual: 30_000, most: 3_600_000 };
 
@@ -88,13 +88,9 @@ const TOOLS: { [Tool in Name]: (call: ToolCall, input: Input<Tool>) => Promise<o
   },
 };
 
-export async function callCollaborationTool(call: ToolCall): Promise<string> {
-  if (!Object.hasOwn(TOOLS, call.item.name))
-    throw invalidParams(`There is no tool named ${COLLABORATION}.${call.item.name}.`);
-  const name = call.item.name as Name;
-  const result = await TOOLS[name](
-    call,
-    parseArguments(call.item, COLLABORATION_TOOLS[name].input as z.ZodType) as never,
-  );
+export async function callAgentTool(call: ToolCall, called: string): Promise<string> {
+  if (!Object.hasOwn(TOOLS, called)) throw invalidParams(`There is no tool named agents.${called}.`);
+  const name = called as Name;
+  const result = await TOOLS[name](call, parseArguments(call.item, AGENT_TOOLS[name].input as z.ZodType) as never);
   return result ? JSON.stringify(result) : "";
 }

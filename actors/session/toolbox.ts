@@ -5,10 +5,11 @@ import { invalidParams } from "../../src/protocol/errors.ts";
 import type { FunctionSpec, JsonSchema, ToolOutput, ToolSpec } from "../../src/protocol/model-items.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import { ignore } from "../../src/support/deferred.ts";
-import { COLLABORATION, collaborationSpec } from "../../src/tools/collaboration-specs.ts";
+import { agentsSpec } from "../../src/tools/agent-specs.ts";
+import { AGENTS, offeredName } from "../../src/tools/names.ts";
 import { WORKSPACE_TOOL_SPECS } from "../../src/tools/workspace/specs.ts";
 import type { WorkspaceTools } from "../../src/tools/workspace/workspace-tools.ts";
-import { callCollaborationTool } from "./collaboration.ts";
+import { callAgentTool } from "./collaboration.ts";
 import { callDynamicTool } from "./dynamic-call.ts";
 import type { Session } from "./session.ts";
 import type { ToolCall } from "./tool-call.ts";
@@ -32,7 +33,11 @@ function specsOf({ settings, runtime }: ThreadConfig): ToolSpec[] {
   if (cached?.runtime === runtime) return cached.specs;
   const dynamic = settings.dynamicTools.map(dynamicSpec);
   const builtIn = WORKSPACE_TOOL_SPECS.filter(({ name }) => !dynamic.some((tool) => tool.name === name));
-  const specs = [...builtIn, collaborationSpec(runtime.agents.roles), ...dynamic];
+  const agents = agentsSpec(runtime.agents.roles);
+  // A thread that was stored before the name was reserved may have tools of its own there, and a namespace is offered once.
+  const own = dynamic.filter((tool) => tool.type === "namespace").find(({ name }) => name === AGENTS);
+  const tools = new Map([...agents.tools, ...(own?.tools ?? [])].map((tool) => [tool.name, tool]));
+  const specs = [...builtIn, { ...agents, tools: [...tools.values()] }, ...dynamic.filter((tool) => tool !== own)];
   known.set(settings, { runtime, specs });
   return specs;
 }
@@ -88,7 +93,8 @@ export class Toolbox {
       namespace ? tool.type === "namespace" && tool.name === namespace && tool.tools.some(isCalled) : isCalled(tool),
     );
     if (isDynamic) return callDynamicTool(call);
-    if (namespace === COLLABORATION) return callCollaborationTool(call);
+    const offered = offeredName(call.item);
+    if (offered.namespace === AGENTS) return callAgentTool(call, offered.name);
     if (namespace?.startsWith("mcp__")) {
       const { callMcpTool } = await import("../../src/extensions/mcp/call-mcp-tool.ts");
       return callMcpTool(this.#mcpTools, call.item, call.context, {
@@ -96,7 +102,7 @@ export class Toolbox {
         cancel: (callId) => peer.cast("cancelMcp", callId),
       });
     }
-    if ((namespace && namespace !== "functions") || !WORKSPACE_TOOL_SPECS.some(isCalled)) throw unknown();
+    if (offered.namespace || !WORKSPACE_TOOL_SPECS.some(isCalled)) throw unknown();
     const workspace = this.#workspace ?? (await this.#openWorkspace());
     call.context.signal.throwIfAborted();
     return workspace.run(call.item, call.context);

@@ -24,6 +24,7 @@ export type DynamicTool = z.output<typeof DynamicTool>;
 
 const MAX_NAME_LENGTH = 128;
 const RESERVED_NAMESPACES = new Set([
+  "agents",
   "api_tool",
   "browser",
   "collaboration",

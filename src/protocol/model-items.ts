@@ -82,10 +82,17 @@ export interface FunctionSpec {
   strict: boolean;
 }
 
+/** What a custom tool's text must look like, for providers that can hold a model to it. */
+export interface TextGrammar {
+  type: "grammar";
+  syntax: "lark";
+  definition: string;
+}
+
 /** A tool as the model is offered it. A custom tool takes bare text instead of JSON arguments. */
 export type ToolSpec =
   | FunctionSpec
-  | { type: "custom"; name: string; description: string }
+  | { type: "custom"; name: string; description: string; format?: TextGrammar }
   | { type: "namespace"; name: string; description: string; tools: FunctionSpec[] };
 
 export interface TokenCounts {

@@ -63,7 +63,7 @@ export class World {
         type: "function_call",
         id,
         call_id: id,
-        namespace: "collaboration",
+        namespace: "agents",
         name,
         arguments: JSON.stringify(args),
       });

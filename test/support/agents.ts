@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { call, say } from "../../src/testing/index.ts";
 import { makeSite } from "./site.ts";
 
-export const collab = (name: string, args = {}) => call(name, args, "collaboration");
+export const collab = (name: string, args = {}) => call(name, args, "agents");
 export const spawn = (task_name: string, options = {}) =>
   collab("spawn_agent", { task_name, message: `task ${task_name}`, fork_turns: "none", ...options });
 export const shell = (cmd: string, options = {}) => call("exec_command", { cmd, login: false, ...options });

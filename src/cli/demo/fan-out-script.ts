@@ -33,11 +33,11 @@ function lead(request: ScriptRequest, folders: Map<string, string>): Step[] {
   if (outputsOf(request).length === 0) {
     const message = `Add up the distinct numbers in ${NUMBERS_FILE}.`;
     return Array.from(folders, ([task_name, cwd]) =>
-      call("spawn_agent", { task_name, message, cwd, fork_turns: "none" }, "collaboration"),
+      call("spawn_agent", { task_name, message, cwd, fork_turns: "none" }, "agents"),
     );
   }
   const answers = textsOf(request, "user").filter((text) => text.includes("FINAL_ANSWER"));
-  if (answers.length < folders.size) return [call("wait_agent", {}, "collaboration")];
+  if (answers.length < folders.size) return [call("wait_agent", {}, "agents")];
   const failure = answers.find((answer) => !answer.includes("sum="));
   return [say(failure ?? String(sumsIn(answers).reduce((total, sum) => total + sum, 0)))];
 }

@@ -25,7 +25,7 @@ const HELP =
 const think = (): Step => pause(randomInt(1500, 5000));
 const words = (text: string): Step => say(...text.split(/(?<= )/));
 const shell = (cmd: string, options = {}): Step => call("exec_command", { cmd, login: false, ...options });
-const collaborate = (name: string, args: object): Step => call(name, args, "collaboration");
+const collaborate = (name: string, args: object): Step => call(name, args, "agents");
 
 const patch = (file: string): Step =>
   raw({

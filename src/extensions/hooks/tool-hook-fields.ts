@@ -1,4 +1,5 @@
 import type { CallItem } from "../../protocol/model-items.ts";
+import { offeredName } from "../../tools/names.ts";
 
 /** Arguments that are not JSON reach the hook as the text that they are. */
 function parseArguments(text: string): unknown {
@@ -20,9 +21,9 @@ export function toolHookFields(call: CallItem): Record<string, unknown> {
     tool_input,
     tool_use_id: call.call_id,
   });
-  if (call.namespace)
-    return fields(call.namespace.startsWith("mcp__") ? `${call.namespace}__${call.name}` : call.name, input);
-  if (call.name === "exec_command") return fields("Bash", { command: fieldOf(input, "cmd") ?? "" });
-  if (call.name === "apply_patch") return fields("apply_patch", { command: fieldOf(input, "input") ?? "" });
-  return fields(call.name, input);
+  const { namespace, name } = offeredName(call);
+  if (namespace) return fields(namespace.startsWith("mcp__") ? `${namespace}__${name}` : name, input);
+  if (name === "exec_command") return fields("Bash", { command: fieldOf(input, "cmd") ?? "" });
+  if (name === "apply_patch") return fields("apply_patch", { command: fieldOf(input, "input") ?? "" });
+  return fields(name, input);
 }

@@ -2,7 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { toSeconds } from "../../protocol/items.ts";
 import type { EntryOf, LogEntry } from "../../protocol/log.ts";
+import { isCall, type ModelItem } from "../../protocol/model-items.ts";
 import type { ThreadRecord } from "../../protocol/thread.ts";
+import { AGENTS, CODEX_AGENTS } from "../../tools/names.ts";
 import { renameKeys, renameVariant, toSnake } from "./casing.ts";
 import { Decoder, initialState } from "./decoder.ts";
 import type { Line } from "./lines.ts";
@@ -13,7 +15,11 @@ import { writeItem } from "./write-item.ts";
 
 const event = (type: string, fields: object): Line => ({ type: "event_msg", payload: { type, ...fields } });
 
-const responseItem = (payload: unknown): Line => ({ type: "response_item", payload });
+/** A model imitates the calls in its history, so those of the subagent tools get the name that Codex answers to. */
+const responseItem = (item: ModelItem): Line => ({
+  type: "response_item",
+  payload: isCall(item) && item.namespace === AGENTS ? { ...item, namespace: CODEX_AGENTS } : item,
+});
 
 /** Codex refuses a line with half a surrogate pair, so one becomes the replacement character. */
 const toJson = (value: unknown): string =>

@@ -1,5 +1,6 @@
 // The workspace tools as the model is offered them. This is loaded at start-up, so it holds plain data only.
 import type { FunctionSpec, JsonSchema, ToolSpec } from "../../protocol/model-items.ts";
+import { PATCH_GRAMMAR } from "../patch/grammar.ts";
 
 const field = (type: string, description: string): JsonSchema => ({ type, description });
 
@@ -71,6 +72,7 @@ export const WORKSPACE_TOOL_SPECS: readonly ToolSpec[] = [
 *** Delete File: path
 *** End Patch
 Start each hunk with @@, in file order. "*** End of File" after a hunk ties it to the end.`,
+    format: { type: "grammar", syntax: "lark", definition: PATCH_GRAMMAR },
   },
   tool("view_image", "Shows you a PNG, JPEG, GIF or WebP file.", object({ path: { type: "string" } }, ["path"])),
   tool(

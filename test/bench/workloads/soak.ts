@@ -20,8 +20,8 @@ export const soak: Workload = {
       const asked = textsOf(request, "user").at(-1);
       if (asked === "Run.") return command(request, response);
       if (asked !== "Delegate." || request.input.some(({ name }) => name === "spawn_agent")) return [say(prose(512))];
-      const spawns = ["a", "b"].map((task_name) => call("spawn_agent", { task_name, message: "Go." }, "collaboration"));
-      return [...spawns, call("wait_agent", {}, "collaboration")];
+      const spawns = ["a", "b"].map((task_name) => call("spawn_agent", { task_name, message: "Go." }, "agents"));
+      return [...spawns, call("wait_agent", {}, "agents")];
     });
     const server = await open(FEW_DESCRIPTORS);
     const samples: Record<string, number>[] = [];

@@ -24,7 +24,7 @@ export const fanningOut =
     const hasSpawned = request.input.some(({ name }) => name === "spawn_agent");
     if (hasSpawned || !textsOf(request, "user").includes("Fan out.")) return [say("ok")];
     const task = (index: number) => ({ task_name: `part_${index}`, message: "Do your part.", fork_turns: "none" });
-    return Array.from({ length: count }, (_, index) => call("spawn_agent", task(index), "collaboration"));
+    return Array.from({ length: count }, (_, index) => call("spawn_agent", task(index), "agents"));
   };
 
 async function commandTurnMs({ open, script }: Rig, command: Script, { count = 31, loaded = 0 } = {}) {

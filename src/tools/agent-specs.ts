@@ -3,13 +3,12 @@ import * as z from "zod";
 import { SpawnOptions } from "../protocol/agents.ts";
 import type { FunctionSpec, ToolSpec } from "../protocol/model-items.ts";
 import type { AgentRole } from "../protocol/runtime.ts";
-
-export const COLLABORATION = "collaboration";
+import { AGENTS } from "./names.ts";
 
 const Target = z.object({ target: z.string().describe("A path such as /root/a, or the name of your own subagent.") });
 const Message = Target.extend({ message: z.string().min(1) });
 
-export const COLLABORATION_TOOLS = {
+export const AGENT_TOOLS = {
   spawn_agent: { input: SpawnOptions, description: "Starts a subagent on a task. Its answer comes to you as mail." },
   send_message: { input: Message, description: "Mails an agent without starting a turn in it." },
   followup_task: { input: Message, description: "Gives a subagent another task, and starts it if it is idle." },
@@ -27,8 +26,8 @@ export const COLLABORATION_TOOLS = {
 
 let functions: FunctionSpec[] | undefined;
 
-export function collaborationSpec(roles: Record<string, AgentRole>): ToolSpec {
-  functions ??= Object.entries(COLLABORATION_TOOLS).map(([name, { input, description }]) => {
+export function agentsSpec(roles: Record<string, AgentRole>): Extract<ToolSpec, { type: "namespace" }> {
+  functions ??= Object.entries(AGENT_TOOLS).map(([name, { input, description }]) => {
     const { $schema: _, ...parameters } = z.toJSONSchema(input, { io: "input" });
     return { type: "function", name, description, parameters, strict: false };
   });
@@ -36,7 +35,7 @@ export function collaborationSpec(roles: Record<string, AgentRole>): ToolSpec {
   const description = "Subagents, for work that splits into independent parts.";
   return {
     type: "namespace",
-    name: COLLABORATION,
+    name: AGENTS,
     description: listed.length ? `${description} Roles for agent_type:${listed.join("")}` : description,
     tools: functions,
   };
