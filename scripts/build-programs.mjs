@@ -9,35 +9,11 @@ import { bundling } from "./bundling.mjs";
 const PROGRAMS = {
   heddle: "src/cli/main.ts",
   "session-host": "workers/session-host.ts",
-  "pool-worker": "node_modules/piscina/dist/worker.js",
   "store-worker": "workers/store-worker.ts",
   "postgres-worker": "workers/postgres-worker.ts",
   launcher: "src/environment/local/process/launcher-main.ts",
   terminal: "src/environment/local/process/terminal-main.ts",
 };
-
-/** Every launch waits for these, so they are bundled. The addon stays in its package, whose version is pinned. */
-const BUNDLED = ["piscina", "better-sqlite3"];
-
-/** Fails the build if an upgrade has changed the text. */
-const replacing = (id, text, replacement) => ({
-  name: `replace ${text}`,
-  transform: {
-    filter: { id },
-    handler(code) {
-      if (!code.includes(text)) throw new Error(`${id} no longer has ${text}`);
-      return code.replace(text, replacement);
-    },
-  },
-});
-
-const ADDON = "better-sqlite3/build/Release/better_sqlite3.node";
-const plugins = [
-  replacing(/piscina.dist.index\.js$/, "__dirname, 'worker.js'", '__filename, "../../pool-worker.cjs"'),
-  replacing(/better-sqlite3.lib.database\.js$/, "require('bindings')('better_sqlite3.node')", `require("${ADDON}")`),
-  // It serves only subcommands that are programs of their own, and Heddle has none.
-  replacing(/commander.lib.command\.js$/, "require('node:child_process')", "null"),
-];
 
 /** V8 compiles a function at its first call, and caches only what it has compiled, unless it is told not to be lazy. */
 function compiled(code) {
@@ -56,14 +32,8 @@ export async function buildPrograms() {
   const modules = [];
   for (const [name, input] of Object.entries(PROGRAMS)) {
     const { output } = await build({
+      ...bundling,
       input: { main: input },
-      platform: "node",
-      external: [ADDON, "@napi-rs/nice", ...bundling.external.filter((name) => !BUNDLED.includes(name))],
-      plugins,
-      resolve: { mainFields: bundling.mainFields },
-      transform: { target: bundling.target },
-      // Building a schema has no effect, so a program that never uses one can leave it out.
-      treeshake: { manualPureFunctions: ["z"] },
       output: {
         dir: `dist/${name}`,
         format: "cjs",

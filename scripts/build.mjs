@@ -1,19 +1,15 @@
-// Bundles every entry point into dist/. Workers cannot load TypeScript on Node 20, and a bundle starts faster.
+// Bundles every entry point into dist/. A bundle starts faster, and Node loads no TypeScript from an installed package.
 import { rmSync } from "node:fs";
-import { build } from "esbuild";
+import { build } from "rolldown";
 import { buildPage } from "./build-page.mjs";
 import { buildPrograms } from "./build-programs.mjs";
-import { bundling } from "./bundling.mjs";
+import { bundling, modulesOf } from "./bundling.mjs";
 import { writeLicences } from "./licences.mjs";
 
 rmSync("dist", { recursive: true, force: true });
-const { metafile } = await build({
+const library = await build({
   ...bundling,
-  metafile: true,
-  outdir: "dist",
-  entryPoints: {
-    index: "src/index.ts",
-    testing: "src/testing/index.ts",
-  },
+  input: { index: "src/index.ts", testing: "src/testing/index.ts" },
+  output: { dir: "dist", chunkFileNames: "chunks/[name]-[hash].js", comments: false },
 });
-writeLicences([...Object.keys(metafile.inputs), ...(await buildPrograms()), ...(await buildPage())]);
+writeLicences([...modulesOf(library), ...(await buildPrograms()), ...(await buildPage())]);

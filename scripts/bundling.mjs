@@ -1,18 +1,14 @@
-const OPTIONAL_PEERS = ["pg", "rivetkit", "rivetkit/client", "rivetkit/db"];
+/** Packages with native code or worker files of their own, those that an embedder shares, and the optional peers. */
+const EXTERNAL = /^(better-sqlite3|piscina|@lydell\/node-pty|@opentelemetry\/api|pg|rivetkit)(\/|$)/;
 
-/** How Heddle's Node code is bundled. Packages with native code or worker files of their own stay outside. */
+/** How Heddle's Node code is bundled. */
 export const bundling = {
-  bundle: true,
-  splitting: true,
-  format: "esm",
   platform: "node",
-  target: "node20.19",
-  mainFields: ["module", "main"],
-  chunkNames: "chunks/[name]-[hash]",
-  external: ["better-sqlite3", "piscina", "@lydell/node-pty", "@opentelemetry/api", ...OPTIONAL_PEERS],
-  // Bundled CommonJS packages call require() for Node's own modules.
-  banner: {
-    js: 'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);',
-  },
-  logLevel: "warning",
+  external: EXTERNAL,
+  resolve: { mainFields: ["module", "main"] },
+  // Building a schema has no effect, so a program that never uses one can leave it out.
+  treeshake: { manualPureFunctions: ["z"] },
 };
+
+/** The paths of all the modules that went into a build. */
+export const modulesOf = ({ output }) => output.flatMap(({ moduleIds = [] }) => moduleIds);

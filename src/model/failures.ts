@@ -75,9 +75,11 @@ export class ConnectionFailure extends RequestFailure {
   readonly code: string | undefined;
   readonly reusedSocket: boolean;
 
-  constructor(url: string, { message, code }: NodeJS.ErrnoException, reusedSocket: boolean) {
+  constructor(url: string, error: NodeJS.ErrnoException & { statusCode?: number }, reusedSocket: boolean) {
+    // A proxy that refuses a tunnel gives a status.
+    const { message, code, statusCode = null } = error;
     super(`Cannot reach ${url}: ${message || code}. Check the provider's base_url and the network.`, {
-      info: { httpConnectionFailed: { httpStatusCode: null } },
+      info: { httpConnectionFailed: { httpStatusCode: statusCode } },
       retryable: true,
     });
     this.code = code;

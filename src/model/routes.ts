@@ -1,7 +1,6 @@
 // One pool of keep-alive connections for each origin, direct or through the environment's proxy.
 import { Agent, request } from "node:http";
 import type { Socket } from "node:net";
-import { getProxyForUrl } from "proxy-from-env";
 import { finalFailure } from "./failures.ts";
 import { spareSockets } from "./sockets.ts";
 
@@ -16,27 +15,39 @@ const POOLING = { keepAlive: true, maxFreeSockets: Number.POSITIVE_INFINITY, tim
 const routes = new Map<string, Promise<Route>>();
 const agents: Agent[] = [];
 
-async function proxyAgent(url: URL, proxy: string): Promise<Agent> {
-  if (!/^https?:/.test(proxy) || !URL.canParse(proxy)) {
-    throw finalFailure("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// or https:// URL.");
-  }
-  if (url.protocol === "http:") return new (await import("http-proxy-agent")).HttpProxyAgent(proxy, POOLING);
-  return new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, POOLING);
+const variable = (name: string): string => process.env[name] || process.env[name.toUpperCase()] || "";
+
+/** Node connects directly in place of a proxy that it cannot speak to, so such a proxy is refused here. */
+function refuseUnlessExempt({ hostname, host }: URL, exempt: string[]): void {
+  const covers = (entry: string): boolean =>
+    [hostname, host].some((name) => name === entry || (/^[.*]/.test(entry) && name.endsWith(entry.replace("*", ""))));
+  if (exempt.some(covers)) return;
+  throw finalFailure("The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY must be an http:// or https:// URL.");
 }
 
-async function openRoute(url: URL, proxy: string): Promise<Route> {
+/** Node itself reads neither ALL_PROXY, nor a proxy without a scheme, nor a NO_PROXY that is separated by spaces. */
+function proxyEnvFor(url: URL): NodeJS.ProcessEnv | undefined {
+  const name = `${url.protocol.slice(0, -1)}_proxy`;
+  const given = variable(name) || variable("all_proxy");
+  if (!given) return undefined;
+  const proxy = URL.parse(given.includes("://") ? given : `http://${given}`);
+  const exempt = variable("no_proxy")
+    .toLowerCase()
+    .split(/[,\s]+/);
+  if (proxy && /^https?:$/.test(proxy.protocol)) return { [name]: proxy.href, no_proxy: exempt.join() };
+  return void refuseUnlessExempt(url, exempt);
+}
+
+async function openRoute(url: URL, proxyEnv: NodeJS.ProcessEnv | undefined): Promise<Route> {
   const client = url.protocol === "https:" ? await import("node:https") : { Agent, request };
-  const agent = proxy ? await proxyAgent(url, proxy) : new client.Agent(POOLING);
+  const agent = new client.Agent({ ...POOLING, proxyEnv });
   agents.push(agent);
   return { agent, request: client.request };
 }
 
 export function routeTo(url: URL): Promise<Route> {
-  const proxy = getProxyForUrl(url.origin);
-  const key = `${url.origin} ${proxy}`;
-  const route = routes.get(key) ?? openRoute(url, proxy);
-  routes.set(key, route);
-  return route;
+  const proxyEnv = proxyEnvFor(url);
+  return routes.getOrInsertComputed(`${url.origin} ${JSON.stringify(proxyEnv)}`, () => openRoute(url, proxyEnv));
 }
 
 const idleSockets = (agent: Agent): Socket[] =>

@@ -6,8 +6,6 @@ export function chooseTracing(tracer: Tracer | undefined): Promise<Tracing> | un
   const { OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, OTEL_SDK_DISABLED } = process.env;
   const exports =
     (OTEL_EXPORTER_OTLP_TRACES_ENDPOINT || OTEL_EXPORTER_OTLP_ENDPOINT) && OTEL_SDK_DISABLED?.toLowerCase() !== "true";
-  if (!tracer && !exports) return undefined;
-  return import("./open-telemetry.ts").then(({ tracingWith, otlpTracing }) =>
-    tracer ? tracingWith(tracer) : otlpTracing(),
-  );
+  if (tracer) return import("./open-telemetry.ts").then(({ tracingWith }) => tracingWith(tracer));
+  return exports ? import("./otlp.ts").then(({ otlpTracing }) => otlpTracing()) : undefined;
 }

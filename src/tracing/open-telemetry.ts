@@ -8,13 +8,9 @@ import {
   trace,
 } from "@opentelemetry/api";
 import { W3CTraceContextPropagator } from "@opentelemetry/core";
-import { HEDDLE_VERSION } from "../protocol/version.ts";
-import { logError } from "../support/log.ts";
 import type { Span, Tracing } from "./span.ts";
 
 const MAX_STATUS_LENGTH = 500;
-/** Room for a burst of thousands of turns. Past it, spans are dropped and no agent is slowed. */
-const MAX_QUEUED_SPANS = 32_768;
 
 function spanIn(tracer: Tracer, context: Context): Span {
   return {
@@ -35,21 +31,5 @@ export function tracingWith(tracer: Tracer): Tracing {
     // The library's requests are served in their caller's own context, so its active span is the default parent.
     continuing: (carrier) => spanIn(tracer, propagator.extract(ambient.active(), carrier, defaultTextMapGetter)),
     close: async () => {},
-  };
-}
-
-/** Exports by OTLP over HTTP, as the standard OTEL_* variables say. */
-export async function otlpTracing(): Promise<Tracing> {
-  const { BasicTracerProvider, BatchSpanProcessor } = await import("@opentelemetry/sdk-trace-base");
-  const { OTLPTraceExporter } = await import("@opentelemetry/exporter-trace-otlp-http");
-  const { detectResources, envDetector, resourceFromAttributes } = await import("@opentelemetry/resources");
-  const heddle = resourceFromAttributes({ "service.name": "heddle", "service.version": HEDDLE_VERSION });
-  const provider = new BasicTracerProvider({
-    resource: heddle.merge(detectResources({ detectors: [envDetector] })),
-    spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter(), { maxQueueSize: MAX_QUEUED_SPANS })],
-  });
-  return {
-    ...tracingWith(provider.getTracer("heddle", HEDDLE_VERSION)),
-    close: () => provider.shutdown().catch((error: unknown) => logError("Exporting the last spans", error)),
   };
 }

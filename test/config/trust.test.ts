@@ -5,7 +5,6 @@ import { promisify } from "node:util";
 import { parse } from "smol-toml";
 import { expect, test } from "vitest";
 import { trustProject } from "../../src/config/trust.ts";
-import { bundled } from "./bundled.ts";
 import { makeSite, REPOSITORY, warningsOf } from "./site.ts";
 
 const WRITING = { cwd: ".", sandbox: "workspace-write" } as const;
@@ -140,11 +139,11 @@ test("processes that save at once lose nothing", async () => {
     ["shared", ...[1, 2, 3, 4, 5].map((index) => `p "${writer}.${index}"`)].map((name) => join(root, name));
   const writers = [1, 2, 3, 4];
   for (const folder of writers.flatMap(folders)) mkdirSync(folder, { recursive: true });
-  const script = await bundled(`import { runTrust } from "./src/cli/trust.ts";
-    await Promise.all(process.argv.slice(2).map((folder) => runTrust(folder)));`);
+  const script = `import { runTrust } from "./src/cli/trust.ts";
+    await Promise.all(process.argv.slice(1).map((folder) => runTrust(folder)));`;
   await Promise.all(
     writers.map((writer) =>
-      promisify(execFile)(process.execPath, [script, ...folders(writer)], { env: { HEDDLE_HOME: home } }),
+      promisify(execFile)(process.execPath, ["--eval", script, ...folders(writer)], { env: { HEDDLE_HOME: home } }),
     ),
   );
   expect(Object.keys((parse(saved()) as any).heddle.projects).sort()).toEqual(

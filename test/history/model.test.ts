@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { textsOf } from "../../src/testing/index.ts";
 import { makeSite } from "../support/site.ts";

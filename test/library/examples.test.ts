@@ -1,40 +1,30 @@
-// The examples as a user runs them: compiled for this Node, against the built package.
+// The examples as a user runs them: against the built package.
 import { execFile, execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
-import { build } from "esbuild";
-import { beforeAll, expect, test } from "vitest";
+import { expect, test } from "vitest";
 import { say, textsOf } from "../../src/testing/index.ts";
 import { spawnListening } from "../sockets/support.ts";
 import { shell } from "../support/agents.ts";
 import { makeSite } from "../support/site.ts";
 import { REVIEW_ANSWER, relay, reviewScript } from "./support.ts";
 
-const BUILT = resolve("test/.built/examples");
-
-beforeAll(async () => {
-  await build({ entryPoints: ["examples/*.ts"], outdir: BUILT, format: "esm", target: "node20.19" });
-});
-
 const node = ({ cwd, env }, ...args: string[]) =>
   promisify(execFile)(process.execPath, args, { cwd, env, timeout: 30_000 });
-const run = async (site, name: string, ...args: string[]) => (await node(site, join(BUILT, name), ...args)).stdout;
+const run = async (site, name: string, ...args: string[]) =>
+  (await node(site, resolve("examples", name), ...args)).stdout;
 
-/** Runs a few lines that import the package. */
-function runLines(site, name: string, lines: string) {
-  mkdirSync(join(BUILT, "more"), { recursive: true });
-  writeFileSync(join(BUILT, "more", name), lines);
-  return node(site, join(BUILT, "more", name));
-}
+/** Runs a few lines that import the package, from inside it. */
+const runLines = ({ env }, lines: string) => node({ cwd: ".", env }, "--eval", lines);
 
 const examples = {
   async review() {
-    expect(await run(await makeSite({ script: reviewScript }), "review.js")).toBe(`${REVIEW_ANSWER}\n`);
+    expect(await run(await makeSite({ script: reviewScript }), "review.ts")).toBe(`${REVIEW_ANSWER}\n`);
   },
   async conversation() {
     const site = await makeSite({ script: (request) => [say(`after ${textsOf(request, "assistant").length}`)] });
-    expect(await run(site, "conversation.js")).toBe("after 0\nafter 1\nafter 2\nafter 2\n");
+    expect(await run(site, "conversation.ts")).toBe("after 0\nafter 1\nafter 2\nafter 2\n");
   },
   async approvals() {
     const site = await makeSite({
@@ -43,10 +33,10 @@ const examples = {
     execFileSync("git", ["init", "-q"], site);
     writeFileSync(join(site.cwd, "new.txt"), "");
     const { url } = await spawnListening(site, "ws://127.0.0.1:0");
-    expect(await run(site, "approvals.js", url)).toMatch(/\?\? new\.txt\s*\|.*(declined|rejected)/s);
+    expect(await run(site, "approvals.ts", url)).toMatch(/\?\? new\.txt\s*\|.*(declined|rejected)/s);
   },
   async scripted() {
-    expect(await run(await makeSite(), "scripted.js")).toBe("The total is 42.\n");
+    expect(await run(await makeSite(), "scripted.ts")).toBe("The total is 42.\n");
   },
 };
 
@@ -59,7 +49,6 @@ test("connect loads none of the server", async () => {
   const { url } = await spawnListening(site, "ws://127.0.0.1:0");
   const { stdout } = await runLines(
     site,
-    "connect.js",
     `import { createRequire } from "node:module";
      import { agent, connect } from "heddle";
      const heddle = await connect(${JSON.stringify(url)});
@@ -78,5 +67,5 @@ test.each([
   const site = await makeSite();
   writeFileSync(join(site.home, file), text);
   const lines = `import { openHeddle } from "heddle"; await openHeddle().catch((error) => console.log(String(error)));`;
-  expect((await runLines(site, "broken.js", lines)).stdout).toMatch(message);
+  expect((await runLines(site, lines)).stdout).toMatch(message);
 });

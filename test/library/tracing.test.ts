@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { type Context, context, ROOT_CONTEXT } from "@opentelemetry/api";
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { InMemorySpanExporter, SimpleSpanProcessor, TracerProvider } from "@opentelemetry/sdk-trace";
 import { expect, test } from "vitest";
 import * as z from "zod";
 import { agent, openHeddle, tool } from "../../src/index.ts";
@@ -16,7 +16,7 @@ context.setGlobalContextManager({
 
 test("an embedder's active span gets a run and the children of its tools", async () => {
   const exporter = new InMemorySpanExporter();
-  const provider = new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] });
+  const provider = new TracerProvider({ spanProcessors: [new SimpleSpanProcessor({ exporter })] });
   const { home, cwd } = await makeSite({
     script: (request) => (instructionsOf(request) === "Help." ? [say("helped")] : relay(request, call("ask", {}))),
   });

@@ -3,15 +3,11 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import type { Socket } from "node:net";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { build } from "esbuild";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { bundling } from "../../scripts/bundling.mjs";
 import { setSocketShare } from "../../src/model/stream-model.ts";
 import { pause, say } from "../../src/testing/index.ts";
-import { scratchFolder } from "../tools/support.ts";
 import { ask, failureOf, gate, inTurn, modelWith, providerAt, requestOf, sse } from "./harness.ts";
 
 const forever = new Promise(() => {});
@@ -107,27 +103,21 @@ test("waiting requests are served by turns among trees, may leave the queue, and
 
 test("with few file descriptors, a crowd of requests to two providers all succeed", async () => {
   const models = [await modelWith(() => [pause(5), say("ok")]), await modelWith(() => [pause(5), say("ok")])];
-  const outdir = scratchFolder();
   const contents = `
-    import { streamModel } from "../../src/model/stream-model.ts";
+    import { streamModel } from "./src/model/stream-model.ts";
     const listener = { itemStarted() {}, delta() {}, itemDone() {}, backpressure() {} };
     for (const provider of ${JSON.stringify(models.map(({ url }) => providerAt(url, { streamIdleTimeoutMs: 20_000 })))}) {
       const ask = () => streamModel(provider, ${JSON.stringify(requestOf())}, listener, new AbortController().signal);
       await Promise.all(Array.from({ length: 600 }, ask));
     }
     console.log(process.getBuiltinModule("fs").readdirSync("/dev/fd").length);`;
-  await build({
-    ...bundling,
-    outdir,
-    outExtension: { ".js": ".mjs" },
-    stdin: { contents, resolveDir: import.meta.dirname },
-  });
   const { stdout } = await promisify(execFile)("sh", [
     "-c",
     'ulimit -n 256 && exec "$@"',
     "sh",
     process.execPath,
-    join(outdir, "stdin.mjs"),
+    "--eval",
+    contents,
   ]);
   expect(models.map(({ requests }) => requests.length)).toEqual([600, 600]);
   expect(Number(stdout)).toBeLessThan(128);

@@ -102,7 +102,7 @@ test("a stream that goes quiet times out", async () => {
 });
 
 test.each([
-  ["an event", "x".repeat(2 ** 20)],
+  ["an event", `data: ${"x".repeat(2 ** 20)}`],
   ["a reply", sse({ type: "response.output_text.delta", delta: "x".repeat(2 ** 20) })],
   [`${MAX_REPLY_ITEMS} items`, sse({ type: "response.output_item.done", ...call("add", {}) }).repeat(1000)],
 ])("a model that never stops fails at the limit on %s", async (what, chunk) => {

@@ -1,5 +1,5 @@
 import { LLMock } from "@copilotkit/aimock";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { anthropic } from "../../src/model/anthropic/wire.ts";
 import { outputFor, textMessage } from "../../src/protocol/model-items.ts";

@@ -1,6 +1,6 @@
 import { appendFileSync, readdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import type { ThreadItem } from "../../src/protocol/items.ts";
 import { parseText } from "../../src/protocol/json-text.ts";

@@ -7,7 +7,6 @@ import { describe, expect, test } from "vitest";
 import { importCodexHome } from "../../src/store/rollout/import-home.ts";
 import { importRollout } from "../../src/store/rollout/import-rollout.ts";
 import { databasePath } from "../../src/store/sqlite/open.ts";
-import { bundled } from "../config/bundled.ts";
 import { read, scratchFolder, writeFiles } from "../tools/support.ts";
 import {
   baseAt,
@@ -87,12 +86,12 @@ describe("one rollout", () => {
   test("whose import is killed midway is not there, and the next import clears what is left", async () => {
     const { store, home } = await openHome();
     const path = rolloutFile(jsonl([meta(1), ...manyTurns(200)]));
-    const script = await bundled(`import { importRollout } from "./src/store/rollout/import-rollout.ts";
+    const script = `import { importRollout } from "./src/store/rollout/import-rollout.ts";
       import { openLocalStore } from "./src/store/sqlite/open.ts";
-      const store = await openLocalStore(process.argv[2]);
+      const store = await openLocalStore(process.argv[1]);
       const append = (...given) => store.append(...given).then(() => process.kill(process.pid, "SIGKILL"));
-      await importRollout({ ...store, append }, process.argv[3]);`);
-    expect(await once(spawn(process.execPath, [script, home, path]), "exit")).toEqual([null, "SIGKILL"]);
+      await importRollout({ ...store, append }, process.argv[2]);`;
+    expect(await once(spawn(process.execPath, ["--eval", script, home, path]), "exit")).toEqual([null, "SIGKILL"]);
     expect(rowsIn(home, "entries")).toBeGreaterThan(0);
     expect([await store.read(idOf(1)), (await store.list({})).data]).toEqual([null, []]);
     await importRollout(store, path);

@@ -1,10 +1,9 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { expect, test } from "vitest";
-import { fixtureFile } from "../support/barriers.ts";
 
 const simulate = async (...args: string[]) =>
-  (await promisify(execFile)(process.execPath, [fixtureFile("simulation"), ...args]).catch((failure) => failure))
+  (await promisify(execFile)(process.execPath, ["test/simulation/main.ts", ...args]).catch((failure) => failure))
     .stdout as string;
 
 test("no interleaving of a few hundred seeds breaks an invariant, and they do reach mail, faults and duplicates", async () => {

@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { BroadcastChannel } from "node:worker_threads";
 import { onTestFinished } from "vitest";
 
-export const fixtureFile = (name: string) => fileURLToPath(new URL(`../.built/${name}.js`, import.meta.url));
+export const fixtureFile = (name: string) => fileURLToPath(new URL(`./${name}.ts`, import.meta.url));
 
 export interface Arrival {
   step: string;

@@ -1,11 +1,8 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { Worker } from "node:worker_threads";
-import { buildSync } from "esbuild";
-import { afterAll, beforeAll, expect, test, vi } from "vitest";
-import { bundling } from "../../scripts/bundling.mjs";
+import { expect, test, vi } from "vitest";
 import type { Launcher, SpawnSpec } from "../../src/environment/local/process/launcher.ts";
 import { runToEnd } from "../../src/environment/local/process/run-to-end.ts";
 import { DAEMON, daemonPid, dies, isAlive, openLauncher } from "./support.ts";
@@ -115,14 +112,7 @@ test("runToEnd caps the output and kills at the timeout", async () => {
   expect(result.stdout.length).toBeLessThanOrEqual(10);
 });
 
-// A parent of a launcher. It lies two folders deep, as every bundle does.
-const PARENT = resolve(`test/.built/parent-${process.pid}.js`);
-beforeAll(() => {
-  const contents = `import { Launcher } from "./src/environment/local/process/launcher.ts";
-    new Launcher().spawn(JSON.parse(process.argv.at(-1)), { onStdout: (data) => process.stdout.write(data) });`;
-  buildSync({ ...bundling, splitting: false, stdin: { contents, resolveDir: "." }, outfile: PARENT });
-});
-afterAll(() => rmSync(PARENT));
+const PARENT = resolve("test/tools/launcher-parent.ts");
 const LINGERING = JSON.stringify(shell(`${DAEMON}; sleep 600`));
 
 test.each(["SIGKILL", "SIGINT"] as const)("%s to the parent's process group leaves no daemon", async (signal) => {

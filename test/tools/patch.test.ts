@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { applyPatch, structuredPatch } from "diff";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { applyHunks } from "../../src/tools/patch/apply-hunks.ts";

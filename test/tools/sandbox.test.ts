@@ -5,7 +5,7 @@ import * as fs from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { buildSync } from "esbuild";
+import { build } from "rolldown";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { bundling } from "../../scripts/bundling.mjs";
 import { checkSandbox } from "../../src/environment/local/sandbox/sandbox.ts";
@@ -19,10 +19,9 @@ const NEUTRAL_GROUND = "/var/tmp";
 
 // Another user may be unable to read the checkout or node, so both are copied.
 let kit: string;
-beforeAll(() => {
+beforeAll(async () => {
   kit = fs.mkdtempSync(join(NEUTRAL_GROUND, "heddle-kit-"));
-  const entryPoints = { rig: "test/tools/rig-main.ts" };
-  buildSync({ ...bundling, entryPoints, outdir: join(kit, "dist/rig") });
+  await build({ ...bundling, input: { rig: "test/tools/rig-main.ts" }, output: { dir: join(kit, "dist/rig") } });
   for (const name of ["launcher", "launcher.cjs"])
     fs.cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
   writeFiles(kit, { "package.json": JSON.stringify({ type: "module" }) });

@@ -2,6 +2,8 @@
 import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
+import { pipeline } from "node:stream";
+import { createZstdDecompress } from "node:zlib";
 import * as z from "zod";
 import { describeIssues, HeddleError, invalidRequest, messageOf } from "../../protocol/errors.ts";
 
@@ -27,16 +29,8 @@ export function unreadable(place: string, cause: unknown): HeddleError {
 async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
   if (!(await stat(path)).isFile()) throw new Error("it is not a regular file");
   if (!path.endsWith(".zst")) return yield* createReadStream(path);
-  const { Decompress } = await import("fzstd");
-  const blocks: Uint8Array[] = [];
-  const decoder = new Decompress((block) => blocks.push(block));
-  // A few bytes can stand for a whole block, so small reads are what bounds the memory.
-  for await (const chunk of createReadStream(path, { highWaterMark: 4096 })) {
-    decoder.push(chunk);
-    yield* blocks.splice(0);
-  }
-  decoder.push(new Uint8Array(), true);
-  yield* blocks;
+  // Opening errors and decoding errors both reach the reader, through the last stream.
+  yield* pipeline(createReadStream(path), createZstdDecompress(), () => {});
 }
 
 /** Node's readline has no limit on a line, and would hide bytes that are not UTF-8. */
