@@ -102,7 +102,7 @@ export async function listen(server: Served, url: string, options: ListenOptions
   });
 
   const bound = await bind(http, address);
-  http.on("error", (error) => logError("Cannot accept a client", error));
+  http.on("error", (error) => logError("Cannot accept a client", error.message));
   return {
     url: bound.url,
     token,

@@ -45,7 +45,7 @@ export function serveWebSocket(
   keepHeartbeat(webSocket, socket, heartbeatMs);
   webSocket.on("message", (data) => connection.receive(data.toString()));
   // An oversized or malformed frame. The library closes the socket, with the code that says which.
-  webSocket.on("error", (error) => logError("Closed a socket client", error));
+  webSocket.on("error", (error) => logError("Closed a socket client", error.message));
   const closed = new Promise((resolve) => webSocket.once("close", resolve)).then(() => server.disconnect(connection));
   return {
     closed,
