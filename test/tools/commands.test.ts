@@ -172,3 +172,9 @@ test("an image is known by its bytes, and anything else is refused without waiti
   expect(await view("big.png")).toMatch(/over the limit/);
   expect(await view("absent.png")).toContain(`${rig.cwd}/absent.png`);
 });
+
+test.each([false, true])("rg is on PATH in the sandbox with login: %s, and the user's own wins", async (login) => {
+  const rig = openWorkspace({}, { "a.txt": "needle\n", "bin/rg": "#!/bin/sh\necho own" });
+  expect(await rig.run(shell("rg -n needle .", { login }))).toContain("a.txt:1:needle");
+  expect(await rig.run(shell('chmod +x bin/rg; PATH="$PWD/bin:$PATH" rg', { login }))).toMatch(/own\n$/);
+});

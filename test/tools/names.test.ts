@@ -38,3 +38,10 @@ test("a hook knows a tool by one name, however it is called", () => {
   expect(LISTINGS.map(nameOf)).toEqual(["list_agents", "list_agents", "list_agents"]);
   expect(nameOf(call("exec_command", { cmd: "ls" }, "functions"))).toBe("Bash");
 });
+
+test("the model is told which shell runs its commands", async () => {
+  const site = await agentSite({});
+  const client = await site.launch({ env: { SHELL: "/bin/dash" } });
+  await client.turn(await client.start());
+  expect(JSON.stringify(site.asked("/root")[0].input)).toContain("shell: dash");
+});

@@ -1,5 +1,6 @@
 // What the model is told about its surroundings. A section is told again only when it has changed, so that each
 // request begins with the one before and stays in the provider's cache.
+import { shellName } from "../../environment/shell.ts";
 import { type MessageItem, textMessage } from "../../protocol/model-items.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
 import type { ThreadSettings } from "../../protocol/settings.ts";
@@ -45,7 +46,8 @@ function sectionsOf({ settings, runtime }: ThreadConfig, date: string): ContextS
   const skills = runtime.skills.map(({ name, description, path }) => `- ${name}: ${description} (${path})`);
   const documents = runtime.userInstructions.map(({ path, text }) => `## ${path}\n\n${text}`);
   const places = settings.environments.map(
-    ({ cwd, runtimeWorkspaceRoots }) => `cwd: ${cwd}\nworkspace: ${runtimeWorkspaceRoots.join(", ")}\n`,
+    ({ cwd, runtimeWorkspaceRoots }) =>
+      `cwd: ${cwd}\nworkspace: ${runtimeWorkspaceRoots.join(", ")}\nshell: ${shellName()}\n`,
   );
   return [
     ...sectionOf("developer", "developer", [

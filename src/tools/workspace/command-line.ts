@@ -2,8 +2,10 @@
 import { basename } from "node:path";
 import { quote } from "shell-quote";
 import type { SpawnSpec } from "../../environment/local/process/launcher.ts";
+import { RIPGREP_FOLDER } from "../../environment/local/ripgrep.ts";
 import { commandEnvironment, withoutProfileSecrets } from "../../environment/local/sandbox/environment.ts";
 import { entryAt, realPathOf } from "../../environment/local/sandbox/paths.ts";
+import { defaultShell } from "../../environment/shell.ts";
 import { HeddleError, invalidParams } from "../../protocol/errors.ts";
 import type { TurnContext } from "../types.ts";
 import type { ExecArguments } from "./arguments.ts";
@@ -26,13 +28,16 @@ export function commandLineOf(
   }
   if (!entryAt(realPathOf(cwd))?.isDirectory()) throw invalidParams(`The folder ${cwd} does not exist.`);
 
-  const shell = args.shell || process.env.SHELL || (entryAt("/bin/bash") ? "/bin/bash" : "/bin/sh");
+  const shell = args.shell || defaultShell();
   const flag = args.login === false ? "-c" : "-lc";
   const policy = config.runtime.shellEnvironment;
   const env = commandEnvironment(policy, { ...PLAIN_OUTPUT, PWD: cwd, CODEX_THREAD_ID: thread.id });
   // zsh reads .zshenv however it is started.
   const readsProfile = flag === "-lc" || basename(shell) === "zsh" || "BASH_ENV" in env;
-  const script = readsProfile ? withoutProfileSecrets(shell, args.cmd, policy, env) : args.cmd;
+  // It goes last, so that the user's own rg wins, and after the profile, which may set PATH afresh.
+  const findsRipgrep = RIPGREP_FOLDER && /^(ba|da|k|z)?sh$/.test(basename(shell));
+  const cmd = findsRipgrep ? `export PATH="$PATH":${quote([RIPGREP_FOLDER ?? ""])}; ${args.cmd}` : args.cmd;
+  const script = readsProfile ? withoutProfileSecrets(shell, cmd, policy, env) : cmd;
   return {
     spec: { command: shell, args: [flag, script], cwd, env, io: args.tty ? "pty" : "merged" },
     shown: quote([shell, flag, args.cmd]),
