@@ -5,9 +5,6 @@ import { setFlagsFromString } from "node:v8";
  * precompiled code after any flag has changed.
  */
 export function tuneV8(): void {
-  // A server's time is spread thin over many functions. Optimising the lukewarm ones costs more CPU than it saves.
-  // Later versions of V8 lack this flag, and have a cheaper compiler for such functions.
-  if (process.versions.v8.startsWith("11.")) setFlagsFromString("--interrupt-budget=500000");
   // The main thread has no `resourceLimits`, and would grow its young generation to 48 MB.
   setFlagsFromString("--semi-space-growth-factor=1");
   // Lines that once waited for a commit make V8 allocate all later ones as old, though they die at once.

@@ -5,8 +5,6 @@ import { HeddleError } from "../protocol/errors.ts";
 
 type Peer = keyof typeof manifest.peerDependencies;
 
-const RIVET_NODE_VERSION = 22;
-
 const VARIABLES = {
   HEDDLE_DATABASE_URL: { protocol: /^postgres(ql)?:$/, example: "postgres://USER:PASSWORD@HOST/DATABASE" },
   RIVET_ENDPOINT: { protocol: /^https?:$/, example: "http://default:TOKEN@HOST:6420" },
@@ -25,8 +23,6 @@ function isInstalled(name: Peer): boolean {
 /** Returns the variables' values, or says at once all that is missing. */
 export function requirements<Name extends Variable>(what: string, peers: Peer[], names: Name[]): Record<Name, string> {
   const steps: string[] = [];
-  if (peers.includes("rivetkit") && Number.parseInt(process.versions.node, 10) < RIVET_NODE_VERSION)
-    steps.push(`Install Node.js ${RIVET_NODE_VERSION} or later; this is ${process.version}.`);
   const missing = peers.filter((name) => !isInstalled(name));
   const versions = missing.map((name) => `${name}@${manifest.peerDependencies[name].replace("^", "")}`);
   if (missing.length) steps.push(`Install beside Heddle: npm install ${versions.join(" ")}`);

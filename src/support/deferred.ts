@@ -1,15 +1,10 @@
-export interface Deferred<Value = void> {
-  promise: Promise<Value>;
-  resolve(value: Value): void;
-  reject(error: unknown): void;
-}
+export type Deferred<Value = void> = PromiseWithResolvers<Value>;
 
-/** A promise with its settling functions. Its rejection is no error when nobody happens to be waiting. */
+/** `Promise.withResolvers`, except that a rejection which nobody awaits is not reported as unhandled. */
 export function deferred<Value = void>(): Deferred<Value> {
-  const settlers = {} as Deferred<Value>;
-  settlers.promise = new Promise((resolve, reject) => Object.assign(settlers, { resolve, reject }));
-  settlers.promise.catch(ignore);
-  return settlers;
+  const resolvers = Promise.withResolvers<Value>();
+  resolvers.promise.catch(ignore);
+  return resolvers;
 }
 
 export function ignore(): void {}

@@ -4,14 +4,10 @@
  */
 export function sharedInTick<Key, Answer>(read: (key: Key) => Answer): (key: Key) => Promise<Answer> {
   const pending = new Map<Key, Promise<Answer>>();
-  return (key) => {
-    const answer =
-      pending.get(key) ??
-      Promise.resolve().then(() => {
-        pending.delete(key);
-        return read(key);
-      });
-    pending.set(key, answer);
-    return answer;
-  };
+  const readOnce = (key: Key): Promise<Answer> =>
+    Promise.resolve().then(() => {
+      pending.delete(key);
+      return read(key);
+    });
+  return (key) => pending.getOrInsertComputed(key, readOnce);
 }

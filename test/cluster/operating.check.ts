@@ -101,9 +101,7 @@ test("a tree that nobody uses gives up its actor and wakes again, and nothing st
 test("a node serves stdio with nothing but the protocol on it, and ends with its input", async () => {
   const site = await makeSite();
   const { env } = await clusterOn(site);
-  // The wrapper puts its own Node in place of the one that it is given.
-  const wrapper = ["sh", "-c", `shift; exec ${process.env.CLUSTER_NODE} "$@"`, "sh"];
-  const client = await site.launch({ args: ["--cluster"], env: { ...env, RIVET_LOG_LEVEL: "debug" }, wrapper });
+  const client = await site.launch({ args: ["--cluster"], env: { ...env, RIVET_LOG_LEVEL: "debug" } });
   expect((await client.turn(await client.start(), "one")).status).toBe("completed");
   expect(await client.stop()).toEqual([0, null]);
 });

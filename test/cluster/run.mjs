@@ -4,7 +4,6 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { aptInstall } from "../../scripts/apt.mjs";
-import { nodeHome } from "../../scripts/node-version.mjs";
 import { fail, installLocked, runOnLoopback } from "../../scripts/prepare.mjs";
 
 const here = import.meta.dirname;
@@ -17,14 +16,12 @@ function postgresFolder() {
 
 if (!postgresFolder()) aptInstall("postgresql");
 const postgres = postgresFolder() ?? fail("This needs Debian's postgresql, version 14 or later.");
-// Rivet needs Node 22 or later.
-const node = Number.parseInt(process.versions.node, 10) >= 22 ? process.execPath : join(nodeHome(24), "bin/node");
 installLocked(here, "--ignore-scripts");
 execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "-p", here], { stdio: "inherit" });
 
 const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", "--config", join(here, "vitest.config.ts")];
 runOnLoopback([...vitest, ...process.argv.slice(2)], {
-  env: { CLUSTER_NODE: node, CLUSTER_POSTGRES: postgres },
+  env: { CLUSTER_POSTGRES: postgres },
   // In a process namespace of their own, the servers end with the run, however that ends.
   namespaces: ["--pid", "--fork", "--kill-child", "--mount-proc"],
 });

@@ -50,14 +50,7 @@ export async function clusterOn(site: { root: string; cwd: string; env: object }
 
   async function startNode({ wrapper = [] as string[], env: more = {} } = {}) {
     const address = `unix://${join(site.root, `${randomUUID().slice(0, 8)}.sock`)}`;
-    const command = [
-      process.env.CLUSTER_NODE!,
-      builtFile("heddle.cjs"),
-      "app-server",
-      "--cluster",
-      "--listen",
-      address,
-    ];
+    const command = [process.execPath, builtFile("heddle.cjs"), "app-server", "--cluster", "--listen", address];
     const [program, ...args] = [...wrapper, ...command];
     const child = spawn(program!, args, { env: { ...env, ...more }, cwd: site.cwd });
     const exited = once(child, "exit");

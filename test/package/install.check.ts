@@ -1,17 +1,18 @@
 // Heddle as a user gets it: installed outside the checkout, with the commands that the README gives.
+import { execFile } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { REVIEW_ANSWER, reviewScript } from "../library/support.ts";
 import { makeSite } from "../support/site.ts";
-import { keepSqliteBinary, run, withNode } from "./toolchain.ts";
 
 const root = mkdtempSync(join(tmpdir(), "heddle-package-"));
 const repository = join(root, "repository");
 const TSC = resolve("node_modules/typescript/bin/tsc");
 const README_EXAMPLE = /```ts\n(.*?)```/s.exec(readFileSync("README.md", "utf8"))![1]!;
-const COMPILER_OPTIONS = { strict: true, module: "nodenext", target: "es2022", lib: ["esnext"], types: ["node"] };
+const COMPILER_OPTIONS = { strict: true, noEmit: true, module: "nodenext", lib: ["esnext"], types: ["node"] };
 
 /** Each line fails to compile if the type in question has decayed to `any`. */
 const TYPE_CHECKS = `
@@ -28,6 +29,24 @@ export async function check(heddle: Heddle): Promise<true[]> {
   return all;
 }`;
 
+/** What `npm run` adds would make a nested npm act on this checkout. */
+const userEnv = {
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(
+      ([name]) => !/^npm_(package|lifecycle|config_(local_|global_)?prefix)/.test(name),
+    ),
+  ),
+  PATH: process.env.PATH!.replace(/[^:]*node_modules\/\.bin:/g, ""),
+};
+
+async function run(cwd: string, [program, ...args]: string[], env = {}): Promise<string> {
+  const options = { cwd, env: { ...userEnv, ...env }, maxBuffer: 1 << 26 };
+  const { stdout } = await promisify(execFile)(program!, args, options).catch((error) => {
+    throw new Error(`${error.message}\n${error.stdout}`);
+  });
+  return stdout;
+}
+
 let tarball: string;
 
 beforeAll(async () => {
@@ -39,47 +58,41 @@ beforeAll(async () => {
   await run(repository, ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-qm", "Test"]);
   const packed = await run(".", ["npm", "pack", "--silent", "--pack-destination", root]);
   tarball = join(root, packed.trim().split("\n").at(-1)!);
-  await keepSqliteBinary(".");
 });
 
 afterAll(() => rmSync(root, { recursive: true, force: true }));
 
-const expectDemoToPass = async (heddle: string[], cwd: string, env: object) =>
-  expect(await run(cwd, [...heddle, "demo"], env)).toMatch(/1,000 of 1,000.*Every check passed/s);
+const expectDemoToPass = async (heddle: string[], cwd: string) =>
+  expect(await run(cwd, [...heddle, "demo"])).toMatch(/1,000 of 1,000.*Every check passed/s);
 
-describe.each([20, 24])("on Node %s", (version) => {
-  test.each([
-    // The first brings a zod of its own, older than Heddle's.
-    ["a tarball", () => [tarball, "zod@4.0"]],
-    ["a git URL", () => [`git+file://${repository}`, "zod"]],
-  ])("installed from %s, the demo runs, and the library example type-checks and runs", async (_, packages) => {
-    const env = withNode(version);
-    const project = mkdtempSync(join(root, "project-"));
-    const inProject = (...command: string[]) => run(project, command, env);
-    expect(await inProject("node", "--version")).toContain(`v${version}.`);
-    writeFileSync(join(project, "package.json"), '{ "type": "module" }');
-    await inProject("npm", "pkg", "set", "--json", "allowScripts.better-sqlite3=true");
-    await inProject("npm", "install", ...packages(), "@types/node@20");
-    await keepSqliteBinary(project, env);
-    await expectDemoToPass(["npx", "--no", "heddle"], project, env);
+test.each([
+  // The first brings a zod of its own, older than Heddle's.
+  ["a tarball", () => [tarball, "zod@4.0"]],
+  ["a git URL", () => [`git+file://${repository}`, "zod"]],
+])("installed from %s, the demo runs, and the library example type-checks and runs", async (_, packages) => {
+  const project = mkdtempSync(join(root, "project-"));
+  const inProject = (...command: string[]) => run(project, command);
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  await inProject("npm", "install", ...packages(), "@types/node@26");
+  // Nothing was compiled.
+  expect(existsSync(join(project, "node_modules/better-sqlite3/build"))).toBe(false);
+  await expectDemoToPass(["npx", "--no", "heddle"], project);
 
-    writeFileSync(join(project, "review.ts"), README_EXAMPLE);
-    writeFileSync(join(project, "types.ts"), TYPE_CHECKS);
-    writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: COMPILER_OPTIONS }));
-    await inProject("node", TSC);
-    const { home } = await makeSite({ script: reviewScript });
-    expect(await run(project, ["node", "review.js"], { ...env, HEDDLE_HOME: home })).toBe(`${REVIEW_ANSWER}\n`);
+  writeFileSync(join(project, "review.ts"), README_EXAMPLE);
+  writeFileSync(join(project, "types.ts"), TYPE_CHECKS);
+  writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: COMPILER_OPTIONS }));
+  await inProject("node", TSC);
+  const { home } = await makeSite({ script: reviewScript });
+  expect(await run(project, ["node", "review.ts"], { HEDDLE_HOME: home })).toBe(`${REVIEW_ANSWER}\n`);
 
-    const licences = readFileSync(join(project, "node_modules/heddle/dist/THIRD-PARTY-LICENSES.txt"), "utf8");
-    expect(licences).toMatch(/^xstate .*\(MIT\)\n\n.*MIT/m);
-    expect(existsSync(join(project, "node_modules/xstate"))).toBe(false);
-  });
+  const licences = readFileSync(join(project, "node_modules/heddle/dist/THIRD-PARTY-LICENSES.txt"), "utf8");
+  expect(licences).toMatch(/^xstate .*\(MIT\)\n\n.*MIT/m);
+  expect(existsSync(join(project, "node_modules/xstate"))).toBe(false);
+});
 
-  test("installed globally, the command runs the demo", async () => {
-    const env = withNode(version);
-    const prefix = join(root, `global-${version}`);
-    mkdirSync(prefix);
-    await run(root, ["npm", "install", "-g", "--prefix", prefix, "--allow-scripts=better-sqlite3", tarball], env);
-    await expectDemoToPass([join(prefix, "bin/heddle")], root, env);
-  });
+test("installed globally, the command runs the demo", async () => {
+  const prefix = join(root, "global");
+  mkdirSync(prefix);
+  await run(root, ["npm", "install", "-g", "--prefix", prefix, tarball]);
+  await expectDemoToPass([join(prefix, "bin/heddle")], root);
 });

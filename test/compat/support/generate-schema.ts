@@ -6,7 +6,7 @@ import { CODEX } from "./programs.ts";
 
 /** The schema is Codex's, so it is made afresh for each run and never kept. */
 export function setup({ provide }) {
-  if (!process.env.HEDDLE_NODE || Object.keys(networkInterfaces()).join() !== "lo") {
+  if (Object.keys(networkInterfaces()).join() !== "lo") {
     throw new Error("Codex may run only where there is no network. Use `npm run test:compat`.");
   }
   const folder = mkdtempSync(join(tmpdir(), "codex-schema-"));

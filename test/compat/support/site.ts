@@ -36,7 +36,7 @@ export async function compatSite(options = {}) {
   const site = await makeSite({ script: assistant, ...options });
   const tapped = join(site.root, "tapped");
   mkdirSync(tapped);
-  const PATH = `${dirname(process.env.HEDDLE_NODE!)}:${process.env.PATH}`;
+  const PATH = `${dirname(process.execPath)}:${process.env.PATH}`;
   const env = { ...site.env, PATH, HEDDLE_BIN: HEDDLE, TAP_FOLDER: tapped };
 
   /** Starts a program that is ended with the test. */
