@@ -9,6 +9,7 @@ import { bundling } from "./bundling.mjs";
 const PROGRAMS = {
   heddle: "src/cli/main.ts",
   "session-host": "workers/session-host.ts",
+  "killable-worker": "workers/killable-worker.ts",
   "store-worker": "workers/store-worker.ts",
   "postgres-worker": "workers/postgres-worker.ts",
   launcher: "src/environment/local/process/launcher-main.ts",

@@ -35,7 +35,7 @@ export class FinalChecks {
 
   async #fits(schema: JsonSchema): Promise<boolean> {
     const turn = this.#turn;
-    const mismatch = (await compileOutputSchema(schema))(turn.answer?.text ?? "");
+    const mismatch = await (await compileOutputSchema(schema)).mismatchOf(turn.answer?.text ?? "", turn.signal);
     turn.signal.throwIfAborted();
     if (mismatch === null) return true;
     if (this.#repairs++ >= MAX_REPAIRS)

@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import * as z from "zod";
 import * as mini from "zod/mini";
 import { agent, tool } from "../../src/index.ts";
-import { compile } from "../../src/tools/output-schema-compiler.ts";
+import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 
 const formatOf = (output) => agent({ instructions: "", output }).output;
 
@@ -62,7 +62,7 @@ test.each([
 ])("%s is strict as OpenAI's SDK judges it, and decodes to its own type", async (_, schema, written, decoded) => {
   const { jsonSchema, decode } = formatOf(schema);
   expect(toStrictJsonSchema(jsonSchema as never)).toEqual(jsonSchema);
-  expect(compile(jsonSchema!)(JSON.stringify(written))).toBeNull();
+  expect(await (await compileOutputSchema(jsonSchema!)).mismatchOf(JSON.stringify(written))).toBeNull();
   expect(await decode(JSON.stringify(written))).toStrictEqual(decoded);
 });
 
