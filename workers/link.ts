@@ -1,32 +1,43 @@
-// Calls between two threads. Whatever one side says in a turn of its event loop crosses as one comlink message, because
-// a message costs as much as dozens of frames. Unlike bare comlink, errors keep their codes and no call hangs for ever.
+// Calls between two threads. Whatever one side sends in a turn of its event loop crosses as one comlink call, because
+// a call costs as much as dozens of frames. Unlike bare comlink, errors keep their codes and no call hangs for ever.
 import { MessagePort } from "node:worker_threads";
 import { expose, transfer, wrap } from "comlink";
 import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
-import { type ErrorCode, HeddleError } from "../src/protocol/errors.ts";
+import { type ErrorCode, HeddleError, messageOf } from "../src/protocol/errors.ts";
 import { logError } from "../src/support/log.ts";
 import type { Methods, Remote } from "../src/support/remote.ts";
 
-/** Flat, since cloning pays for each object and each field name. */
-type Question = [id: number | null, method: string, ...args: unknown[]];
-type Answer = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
-type Batch = [answers: Answer[], questions: Question[]];
-type Reply = (batch: Batch | null) => void;
-type Exchange = (batch: Batch) => Promise<Batch | null>;
+/** Flat, since cloning pays for each object and each field name. A cast has no id. */
+type Request = [id: number | null, method: string, ...args: unknown[]];
+type Response = { id: number; value: unknown } | { id: number; code: ErrorCode; message: string };
+type Batch = [responses: Response[], requests: Request[]];
+type Deliver = (batch: Batch) => void;
 
-const MAX_OPEN_CALLS = 64;
 /** With a thousand sockets ready, Node reads on for up to a second before a turn of its loop ends. */
 const MAX_BATCH = 128;
+/** A worker's stack is larger than the main thread's, so it can write a message that the main thread cannot read. */
+const MAX_DEPTH = 1000;
+
+/** Throws for a value that would cost the other frames of its batch their delivery too. */
+function assertCanCross(value: unknown, depth = 0): void {
+  if (typeof value === "function" || typeof value === "symbol")
+    throw new TypeError(`A ${typeof value} cannot be sent to another thread.`);
+  if (typeof value !== "object" || value === null) return;
+  if (depth > MAX_DEPTH)
+    throw new HeddleError("limit_reached", `A value is nested more than ${MAX_DEPTH} deep, and cannot be read.`);
+  if (Array.isArray(value)) for (const element of value) assertCanCross(element, depth + 1);
+  else if (!ArrayBuffer.isView(value) && !(value instanceof MessagePort))
+    for (const key in value) assertCanCross(value[key as keyof object], depth + 1);
+}
 
 export class Link<Other> implements Remote<Other> {
   readonly #port: MessagePort;
   readonly #local: Methods;
   /** Null once closed, since comlink keeps a link alive for as long as its proxy is. */
-  #send: Exchange | null;
-  readonly #openCalls: Reply[] = [];
-  readonly #waiting = new Map<number, { resolve(value: never): void; reject(error: Error): void }>();
-  #answers: Answer[] = [];
-  #questions: Question[] = [];
+  #deliver: ((batch: Batch) => Promise<void>) | null;
+  readonly #pending = new Map<number, PromiseWithResolvers<never>>();
+  #responses: Response[] = [];
+  #requests: Request[] = [];
   #ports: MessagePort[] = [];
   #nextId = 0;
   #closedBy: HeddleError | undefined;
@@ -35,8 +46,9 @@ export class Link<Other> implements Remote<Other> {
     const endpoint = nodeEndpoint(port);
     this.#port = port;
     this.#local = local as Methods;
-    this.#send = wrap<Exchange>(endpoint);
-    expose((batch: Batch) => this.#takeCall(batch), endpoint);
+    this.#deliver = wrap<Deliver>(endpoint);
+    expose((batch: Batch) => this.#receive(batch), endpoint);
+    port.on("messageerror", (error) => this.#break(error));
   }
 
   get closed(): boolean {
@@ -46,104 +58,98 @@ export class Link<Other> implements Remote<Other> {
   readonly call: Remote<Other>["call"] = (method, ...args) => {
     if (this.#closedBy) return Promise.reject(this.#closedBy);
     const id = this.#nextId++;
-    this.#ask([id, method, ...args]);
-    return new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
+    const result = Promise.withResolvers<never>();
+    try {
+      this.#request([id, method, ...args]);
+      this.#pending.set(id, result);
+    } catch (error) {
+      result.reject(error);
+    }
+    return result.promise;
   };
 
   readonly cast: Remote<Other>["cast"] = (method, ...args) => {
-    if (!this.#closedBy) this.#ask([null, method, ...args]);
+    try {
+      if (!this.#closedBy) this.#request([null, method, ...args]);
+    } catch (error) {
+      this.#break(error);
+    }
   };
 
   close(reason: HeddleError): void {
     this.#closedBy ??= reason;
-    this.#send = null;
+    this.#deliver = null;
     this.#port.close();
-    for (const { reject } of this.#waiting.values()) reject(reason);
-    this.#waiting.clear();
+    for (const { reject } of this.#pending.values()) reject(reason);
+    this.#pending.clear();
   }
 
-  #ask(question: Question): void {
+  #request(request: Request): void {
+    assertCanCross(request);
     this.#flushSoon();
-    this.#carry(question[2]);
-    if (this.#questions.push(question) >= MAX_BATCH) this.#flush([]);
+    this.#transferIfPort(request[2]);
+    if (this.#requests.push(request) >= MAX_BATCH) this.#flush();
   }
 
-  #answer(answer: Answer): void {
+  #respond(response: Response): void {
+    assertCanCross(response);
     this.#flushSoon();
-    if ("value" in answer) this.#carry(answer.value);
-    this.#answers.push(answer);
+    if ("value" in response) this.#transferIfPort(response.value);
+    this.#responses.push(response);
   }
 
   /** A port may cross as a result or as a first argument. */
-  #carry(value: unknown): void {
+  #transferIfPort(value: unknown): void {
     if (value instanceof MessagePort) this.#ports.push(value);
   }
 
   #flushSoon(): void {
-    if (this.#answers.length + this.#questions.length === 0) setImmediate(() => this.#flush(this.#openCalls));
+    if (this.#responses.length + this.#requests.length === 0) setImmediate(() => this.#flush());
   }
 
-  /**
-   * A batch that rides on the reply to an open call leaves some microtasks later, and a new call leaves at once. So
-   * only the last batch of a turn of the loop may ride, or the next would overtake it.
-   */
-  #flush(rides: Reply[]): void {
-    if (this.#answers.length + this.#questions.length === 0) return;
-    const [batch, ports]: [Batch, MessagePort[]] = [[this.#answers, this.#questions], this.#ports];
-    this.#answers = [];
-    this.#questions = [];
+  #flush(): void {
+    if (this.#responses.length + this.#requests.length === 0) return;
+    const [batch, ports]: [Batch, MessagePort[]] = [[this.#responses, this.#requests], this.#ports];
+    this.#responses = [];
+    this.#requests = [];
     this.#ports = [];
-    if (!this.#send) return;
     if (ports.length) transfer(batch, ports as never[]);
-    const reply = rides.shift();
-    if (reply) return void reply(batch);
-    this.#send(batch).then(
-      (back) => back && this.#receive(back),
-      (error: unknown) => this.#break(error),
-    );
-    // It has been cloned, and comlink would hold on to it until the reply, which may be kept back for long.
-    batch.splice(0);
+    this.#deliver?.(batch).catch((error: unknown) => this.#break(error));
   }
 
   /** Frames were lost, so neither side can trust its picture of the other. */
-  #break(error: unknown): void {
-    logError("A link between threads broke", error);
-    this.close(HeddleError.from(error));
+  #break(cause: unknown): void {
+    logError("A link between threads broke", cause);
+    this.close(new HeddleError("internal", `A message between threads was lost: ${messageOf(cause)}`, { cause }));
   }
 
-  /** Every comlink call needs a reply, so the reply is kept back to carry this side's next batch. */
-  #takeCall(batch: Batch): Promise<Batch | null> {
-    if (this.#openCalls.length >= MAX_OPEN_CALLS) for (const reply of this.#openCalls.splice(0)) reply(null);
-    this.#receive(batch);
-    return new Promise((reply) => this.#openCalls.push(reply));
-  }
-
-  #receive([answers, questions]: Batch): void {
-    for (const answer of answers) {
-      const waiter = this.#waiting.get(answer.id);
-      this.#waiting.delete(answer.id);
-      if ("value" in answer) waiter?.resolve(answer.value as never);
-      else waiter?.reject(new HeddleError(answer.code, answer.message));
+  #receive([responses, requests]: Batch): void {
+    for (const response of responses) {
+      const result = this.#pending.get(response.id);
+      this.#pending.delete(response.id);
+      if ("value" in response) result?.resolve(response.value as never);
+      else result?.reject(new HeddleError(response.code, response.message));
     }
-    if (questions.length === 0) return;
-    // Callers act on their answers first, so that a reply reaches a client before the events that follow from it.
-    // A tick that a microtask asks for runs once all microtasks have, and before the next message.
+    if (requests.length === 0) return;
+    // Callers act on their results first, so that a reply reaches a client before the events that follow from it.
+    // `nextTick` from inside a microtask runs after all pending microtasks, and before the next message.
     void Promise.resolve().then(() =>
       process.nextTick(() => {
-        for (const question of questions) if (!this.#closedBy) void this.#serve(question);
+        for (const request of requests) if (!this.#closedBy) void this.#serve(request);
       }),
     );
   }
 
-  async #serve([id, method, ...args]: Question): Promise<void> {
+  async #serve([id, method, ...args]: Request): Promise<void> {
     try {
       const value = (this.#local[method] as Methods[string]).apply(this.#local, args);
-      if (id !== null) this.#answer({ id, value: await value });
+      if (id !== null) this.#respond({ id, value: await value });
       else if (value instanceof Promise) await value;
     } catch (thrown) {
+      // Only the message crosses, so the stack of a bug is logged here.
+      if (id === null || !(thrown instanceof HeddleError)) logError(`${method} failed`, thrown);
       const { code, message } = HeddleError.from(thrown);
-      if (id === null) logError(`${method} failed`, thrown);
-      else this.#answer({ id, code, message });
+      if (id !== null) this.#respond({ id, code, message });
     }
   }
 }
