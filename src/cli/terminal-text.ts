@@ -1,4 +1,5 @@
 // Text from models and commands, made safe to show: a terminal would obey the escape sequences in it.
+import { jsonLine } from "../protocol/json-lines.ts";
 
 const CONTROL_PICTURES = 0x2400;
 
@@ -24,9 +25,9 @@ export function oneLine(text: string, width = 100): string {
   return characters.length > width ? `${characters.slice(0, width - 1).join("")}…` : characters.join("");
 }
 
-/** JSON escapes only the first 32 controls. Terminals obey the others too, and some line readers split at U+2028. */
-export const jsonLine = (value: unknown): string =>
-  `${JSON.stringify(value).replace(/[\x7f-\x9f\u2028\u2029]/g, (raw) => `\\u${raw.charCodeAt(0).toString(16).padStart(4, "0")}`)}\n`;
+/** JSON escapes only the first 32 control characters, and terminals obey the others too. */
+export const printableJsonLine = (value: unknown): string =>
+  jsonLine(value).replace(/[\x7f-\x9f]/g, (control) => `\\u00${control.charCodeAt(0).toString(16)}`);
 
 /** Rows as lines, with the columns lined up. */
 export function columns(rows: string[][]): string {

@@ -3,7 +3,7 @@ import { invalidRequest } from "../protocol/errors.ts";
 import { SourceKind, sourceKindOf, spawnOriginOf, type Thread } from "../protocol/thread.ts";
 import type { ParamsOf } from "../server/methods.ts";
 import { type ChannelFlags, withServer } from "./channel.ts";
-import { ageOf, columns, jsonLine, oneLine } from "./terminal-text.ts";
+import { ageOf, columns, oneLine, printableJsonLine } from "./terminal-text.ts";
 
 export interface ThreadsFlags extends ChannelFlags {
   limit: string;
@@ -51,7 +51,7 @@ export async function runThreads(flags: ThreadsFlags): Promise<void> {
     const sourceKinds = subagents ? SourceKind.options : ROOT_KINDS;
     for await (const thread of recentThreads(rpc, { searchTerm, archived, sourceKinds })) {
       if (shown++ === limit) return console.error(`These are the newest ${limit}. For the rest, add --limit all.`);
-      if (json) process.stdout.write(jsonLine(thread));
+      if (json) process.stdout.write(printableJsonLine(thread));
       else rows.push(rowOf(thread));
     }
     if (shown === 0) console.error("No threads.");

@@ -1,6 +1,6 @@
 import type { AgentReport } from "../protocol/agents.ts";
 import { type ChannelFlags, withServer } from "./channel.ts";
-import { ageOf, columns, jsonLine, oneLine } from "./terminal-text.ts";
+import { ageOf, columns, oneLine, printableJsonLine } from "./terminal-text.ts";
 
 function cellsOf({ threadId, state, since, edge, tokens, tokenBudget, detail }: AgentReport): string[] {
   const leaf = edge === "Closed" ? edge : state.slice(state.lastIndexOf(".") + 1);
@@ -32,5 +32,5 @@ function rowsOf(agents: AgentReport[]): string[][] {
 export async function runTree(threadId: string, flags: ChannelFlags & { json?: boolean }): Promise<void> {
   const { agents } = await withServer(flags, (rpc) => rpc.request("heddle/tree/read", { threadId }));
   const header = ["AGENT", "STATE", "FOR", "TOKENS", "THREAD", "WAITING ON"];
-  process.stdout.write(flags.json ? agents.map(jsonLine).join("") : columns([header, ...rowsOf(agents)]));
+  process.stdout.write(flags.json ? agents.map(printableJsonLine).join("") : columns([header, ...rowsOf(agents)]));
 }

@@ -29,7 +29,7 @@ export interface ToolContext {
 export interface ToolDefinition<Input> {
   description: string;
   input: Schema<Input>;
-  /** The model is given a string as it is, any other value as JSON, and a thrown error's message. */
+  /** The model is given a string as it is, any other value as JSON, and the message of whatever is thrown. */
   run(input: Input, context: ToolContext): unknown;
 }
 

@@ -1,5 +1,7 @@
 // The client's end of the protocol, over any channel of lines.
-import { type ErrorCode, HeddleError, messageOf } from "../protocol/errors.ts";
+import { type ErrorCode, HeddleError } from "../protocol/errors.ts";
+import { MAX_MESSAGE_BYTES } from "../protocol/json-limits.ts";
+import { jsonLine } from "../protocol/json-lines.ts";
 import type { RequestId } from "../protocol/wire.ts";
 import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
 import { ignore } from "../support/deferred.ts";
@@ -13,6 +15,17 @@ export interface ServerMessage {
 }
 
 type Listener = (message: ServerMessage, characters: number) => void;
+
+const MAX_ERROR_CHARS = 2 ** 20;
+
+/** The server would skip a longer line, and leave its call hanging, or close the socket under every other call. */
+function lineOf(message: object): string {
+  const line = jsonLine(message);
+  // A character takes at most three bytes.
+  if (line.length * 3 > MAX_MESSAGE_BYTES && new TextEncoder().encode(line).length > MAX_MESSAGE_BYTES)
+    throw new HeddleError("limit_reached", `A message to the server may have at most ${MAX_MESSAGE_BYTES} bytes.`);
+  return line;
+}
 
 export class RpcClient {
   /** Answers the server's own requests: approvals and calls of the client's tools. */
@@ -35,13 +48,14 @@ export class RpcClient {
     if (this.#closedBy) return Promise.reject(this.#closedBy);
     const id = this.#nextId++;
     return new Promise((resolve, reject) => {
+      const line = lineOf({ id, method, params });
       this.#pending.set(id, { resolve, reject });
-      this.send({ id, method, params });
+      this.#write(line);
     });
   }
 
   send(message: object): void {
-    if (!this.#closedBy) this.#write(`${JSON.stringify(message)}\n`);
+    if (!this.#closedBy) this.#write(lineOf(message));
   }
 
   /** Calls `listener` with every later message, until the returned function is called. */
@@ -74,8 +88,9 @@ export class RpcClient {
   async #answer(id: RequestId | null, method: string, params: Record<string, unknown>): Promise<void> {
     try {
       this.send({ id, result: await this.onRequest(method, params) });
-    } catch (error) {
-      this.send({ id, error: { code: HeddleError.from(error).rpcCode, message: messageOf(error) } });
+    } catch (thrown) {
+      const { rpcCode, message } = HeddleError.from(thrown);
+      this.send({ id, error: { code: rpcCode, message: message.slice(0, MAX_ERROR_CHARS) } });
     }
   }
 }

@@ -1,6 +1,7 @@
 // What passes between a client's node and a tree's owner: the protocol's own lines, and a few that steer the link.
 import { constants } from "node:buffer";
 import * as z from "zod";
+import { jsonLine } from "../protocol/json-lines.ts";
 import { LineReader } from "../server/line-reader.ts";
 import { logError } from "../support/log.ts";
 import type { Wire } from "./engine.ts";
@@ -62,7 +63,7 @@ export class Pipe {
   }
 
   send(message: object): void {
-    this.write(`${JSON.stringify(message)}\n`);
+    this.write(jsonLine(message));
   }
 
   close(): void {

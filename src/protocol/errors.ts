@@ -38,11 +38,32 @@ export class HeddleError extends Error {
 
   /** Anything thrown that is not already a HeddleError counts as an internal failure. */
   static from(thrown: unknown): HeddleError {
-    return thrown instanceof HeddleError ? thrown : new HeddleError("internal", messageOf(thrown), { cause: thrown });
+    // `instanceof` alone would throw for a revoked proxy.
+    if (Error.isError(thrown) && thrown instanceof HeddleError) return thrown;
+    return new HeddleError("internal", messageOf(thrown), { cause: thrown });
   }
 }
 
-export const messageOf = (thrown: unknown): string => (thrown instanceof Error ? thrown.message : String(thrown));
+function describeObject(thrown: object): string {
+  if ("message" in thrown && typeof thrown.message === "string" && thrown.message) return thrown.message;
+  if (thrown instanceof AggregateError && thrown.errors.length > 0) return thrown.errors.map(messageOf).join("; ");
+  const text = "toString" in thrown && !Array.isArray(thrown) ? String(thrown) : "[object Object]";
+  if (!text.includes("[object ")) return text;
+  try {
+    return JSON.stringify(thrown, (_, value) => (typeof value === "bigint" ? String(value) : value)) ?? text;
+  } catch {
+    return `an object with the fields ${Object.keys(thrown).join(", ")}`;
+  }
+}
+
+/** A readable message for anything that can be thrown, by users' code too. It never throws itself. */
+export function messageOf(thrown: unknown): string {
+  try {
+    return typeof thrown === "object" && thrown !== null ? describeObject(thrown) : String(thrown);
+  } catch {
+    return "a value that cannot be read";
+  }
+}
 
 export const invalidRequest = (message: string): HeddleError => new HeddleError("invalid_request", message);
 

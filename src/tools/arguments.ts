@@ -1,12 +1,12 @@
 import type * as z from "zod";
 import { describeIssues, invalidParams, messageOf } from "../protocol/errors.ts";
-import { tamed } from "../protocol/json-limits.ts";
+import { sanitizeJson } from "../protocol/json-limits.ts";
 import type { CallItem } from "../protocol/model-items.ts";
 
 function argumentsOf(call: CallItem): unknown {
   if (call.type === "custom_tool_call") return { input: call.input };
   try {
-    return tamed(JSON.parse(call.arguments || "{}"));
+    return sanitizeJson(JSON.parse(call.arguments || "{}"));
   } catch (error) {
     throw invalidParams(`Invalid arguments for ${call.name}: ${messageOf(error)}`);
   }

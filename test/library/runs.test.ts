@@ -151,6 +151,19 @@ test("the model is told of bad arguments and of what a tool throws", async () =>
   expect(await run.result()).toMatch(/not valid: n: .*\|The tool failed: out of ink/);
 });
 
+test.each([
+  ["throws an object", () => Promise.reject({ status: 404 }), '{"status":404}'],
+  ["throws an object with no prototype", () => Promise.reject(Object.create(null)), "{}"],
+  ["throws nothing", () => Promise.reject(), "undefined"],
+  ["returns what JSON cannot hold", () => 1n, "BigInt"],
+  ["returns more than a message can hold", () => "x".repeat(65 * 2 ** 20), "at most 67108864 bytes"],
+])("a tool that %s fails only its own call, with a readable message", async (_, work, message) => {
+  const { heddle } = await remoteSite({ script: (r) => relay(r, call("work", { n: 1 })) });
+  const told = await heddle.start(withTool("w", work), "go").result();
+  expect(told).toMatch(/^The tool failed: /);
+  expect(told).toContain(message);
+});
+
 test("an approval is declined unless the callback accepts it", async () => {
   const script = (request) =>
     relay(request, shell(`touch ${lastUserText(request)}`, { sandbox_permissions: "require_escalated" }));
@@ -172,7 +185,7 @@ test("a reader that falls behind is told how many events it lost, and the result
   expect(await slow.result()).toBe(pieces.join(""));
   const [gap, ...kept] = await eventsOf(slow);
   expect(gap).toEqual({ method: "heddle/events/dropped", params: { count: all.length - kept.length } });
-  expect(JSON.stringify(kept).length).toBeLessThanOrEqual(MAX_UNREAD_CHARACTERS + 1);
+  expect(JSON.stringify(kept).length).toBeLessThanOrEqual(MAX_UNREAD_CHARACTERS + kept.length + 1);
 });
 
 test("runs that share a signal add one listener to it, and leave no thread loaded", async () => {

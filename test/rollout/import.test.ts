@@ -2,6 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { zstdCompressSync } from "node:zlib";
 import Database from "better-sqlite3";
 import { describe, expect, test } from "vitest";
 import { importCodexHome } from "../../src/store/rollout/import-home.ts";
@@ -38,13 +39,6 @@ function rowsIn(home: string, table: string) {
 
 const manyTurns = (count: number) => Array.from({ length: count }, (_, index) => turn(`t${index}`)).flat();
 
-/** A zstd frame of one uncompressed block. */
-function zstdFrame(text: string) {
-  const header = Buffer.from([0x28, 0xb5, 0x2f, 0xfd, 0, 0x38, 0, 0, 0]);
-  header.writeUIntLE((Buffer.byteLength(text) << 3) | 1, 6, 3);
-  return Buffer.concat([header, Buffer.from(text)]);
-}
-
 describe("one rollout", () => {
   test.each([
     ["as written", TWO_TURNS],
@@ -55,7 +49,11 @@ describe("one rollout", () => {
       "with lines from a newer Codex",
       jsonl([meta(1), { type: "novel", payload: 1 }, event("novel"), ...turn("a"), ...turn("b")]),
     ],
-    ["compressed", zstdFrame(TWO_TURNS)],
+    ["compressed", zstdCompressSync(TWO_TURNS)],
+    [
+      "compressed in two frames",
+      Buffer.concat([TWO_TURNS.slice(0, 99), TWO_TURNS.slice(99)].map((part) => zstdCompressSync(part))),
+    ],
   ])("is read %s", async (_, content) => {
     const { store } = await openHome();
     const id = await importRollout(
@@ -70,12 +68,24 @@ describe("one rollout", () => {
   test.each([
     ["is cut short", (line: string) => line.slice(0, 30), /:1000: the line is not JSON/],
     ["has the wrong shape", () => JSON.stringify(event("item_completed")), /:1000: turn_id/],
+    [
+      "is nested too deep",
+      () => `{"type":"novel","payload":${"[".repeat(5000)}${"]".repeat(5000)}}`,
+      /:1000: JSON may be nested/,
+    ],
   ])("with a middle line that %s is refused by name and line, and leaves nothing", async (_, spoil, error) => {
     const { store, home } = await openHome();
     const lines = jsonl([meta(1), ...manyTurns(200)]).split("\n");
     const path = rolloutFile(lines.with(999, spoil(lines[999]!)).join("\n"));
     await expect(importRollout(store, path)).rejects.toThrow(new RegExp(fileName(1) + error.source));
     expect([rowsIn(home, "threads"), rowsIn(home, "entries")]).toEqual([0, 0]);
+  });
+
+  test("that is compressed and cut short is refused", async () => {
+    const { store } = await openHome();
+    const whole = zstdCompressSync(jsonl([meta(1), ...manyTurns(2000)]));
+    const path = rolloutFile(whole.subarray(0, whole.length - 20), `${fileName(1)}.zst`);
+    await expect(importRollout(store, path)).rejects.toThrow(/failed to load rollout.*unexpected end/);
   });
 
   test("with a last line that is whole but malformed is refused", async () => {

@@ -1,7 +1,7 @@
 // `heddle exec --json`: the event stream that Codex's SDK reads.
 import type { ThreadItem, Turn } from "../../protocol/items.ts";
 import type { TokenUsage } from "../../protocol/model-items.ts";
-import { jsonLine } from "../terminal-text.ts";
+import { printableJsonLine } from "../terminal-text.ts";
 import { describeError, failureOf, type Notification, type OpenedThread, type Report } from "./report.ts";
 
 const STATUSES = { inProgress: "in_progress", completed: "completed", failed: "failed", declined: "failed" };
@@ -125,6 +125,6 @@ export class JsonReport implements Report {
   }
 
   #emit(type: string, fields: object): void {
-    process.stdout.write(jsonLine({ type, ...fields }));
+    process.stdout.write(printableJsonLine({ type, ...fields }));
   }
 }

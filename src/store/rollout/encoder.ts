@@ -1,6 +1,8 @@
 // Turns log entries into a rollout's lines.
+
 import { isDeepStrictEqual } from "node:util";
 import { toSeconds } from "../../protocol/items.ts";
+import { escapeLineSeparators } from "../../protocol/json-lines.ts";
 import type { EntryOf, LogEntry } from "../../protocol/log.ts";
 import { isCall, type ModelItem } from "../../protocol/model-items.ts";
 import type { ThreadRecord } from "../../protocol/thread.ts";
@@ -23,7 +25,7 @@ const responseItem = (item: ModelItem): Line => ({
 
 /** Codex refuses a line with half a surrogate pair, so one becomes the replacement character. */
 const toJson = (value: unknown): string =>
-  JSON.stringify(value).replace(/\\(?:\\|ud[89a-f][0-9a-f]{2})/g, (escaped) =>
+  escapeLineSeparators(JSON.stringify(value)).replace(/\\(?:\\|ud[89a-f][0-9a-f]{2})/g, (escaped) =>
     escaped.length > 2 ? "\\ufffd" : escaped,
   );
 

@@ -6,8 +6,11 @@ import { pipeline } from "node:stream";
 import { createZstdDecompress } from "node:zlib";
 import * as z from "zod";
 import { describeIssues, HeddleError, invalidRequest, messageOf } from "../../protocol/errors.ts";
+import { JsonLimitError, MAX_JSON_DEPTH, sanitizeJson } from "../../protocol/json-limits.ts";
 
 const MAX_LINE_BYTES = 256 << 20;
+/** A line wraps values that were within the usual depth in a few levels of its own. */
+const LINE_LIMITS = { maxDepth: MAX_JSON_DEPTH + 20, maxChars: MAX_LINE_BYTES };
 const NEWLINE = 0x0a;
 
 const Line = z.object({
@@ -21,7 +24,7 @@ const Line = z.object({
 export type Line = z.output<typeof Line>;
 
 export function unreadable(place: string, cause: unknown): HeddleError {
-  if (cause instanceof HeddleError) return cause;
+  if (cause instanceof HeddleError && !(cause instanceof JsonLimitError)) return cause;
   const reason = cause instanceof z.ZodError ? describeIssues(cause) : messageOf(cause);
   return new HeddleError("invalid_request", `failed to load rollout ${place}: ${reason}`, { cause });
 }
@@ -100,7 +103,7 @@ export async function* rolloutLines(path: string): AsyncGenerator<{ place: strin
         torn = { place, text };
         continue;
       }
-      const line = Line.parse(value);
+      const line = Line.parse(sanitizeJson(value, LINE_LIMITS));
       if (torn && previous && !wentOnAfterCrash(torn.text, previous, line)) throw corrupt(torn.place);
       [torn, previous] = [undefined, line];
       yield { place, line };
