@@ -2,7 +2,7 @@
 import { constants } from "node:buffer";
 import * as z from "zod";
 import { jsonLine } from "../protocol/json-lines.ts";
-import { LineReader } from "../server/line-reader.ts";
+import { LineReader } from "../support/line-reader.ts";
 import { logError } from "../support/log.ts";
 import type { Wire } from "./engine.ts";
 

@@ -90,7 +90,6 @@ test("an HTTP session carries the token, is renewed when forgotten or cut, and i
   for (const [intercept, reason] of [
     [(res) => res.writeHead(401).end(`refused ${state.authorization}`), "refused Bearer [redacted]"],
     [(res) => res.writeHead(200, stream).write("data: {", () => res.destroy()), "cut short"],
-    [(res) => res.writeHead(200, stream).end(`data: ${"x".repeat(11 * 2 ** 20)}`), "more than 10485760 bytes"],
   ] as const) {
     state.intercept = intercept;
     await expect(echo()).rejects.toThrow(reason);
@@ -100,6 +99,23 @@ test("an HTTP session carries the token, is renewed when forgotten or cut, and i
   const open = state.sessions.size;
   await hub.release("a");
   expect(state.sessions.size).toBe(open - 1);
+});
+
+test.each([
+  ["text/event-stream", "id: 1\ndata: \n\ndata: "],
+  ["application/json", '{"result":"'],
+])("an oversized result as %s fails only its own call, and keeps the session", async (type, opening) => {
+  const { state, transport } = await overHttp();
+  const hub = openHub();
+  await hub.attach("a", [serverOf(transport)], ignore);
+  const echo = () => hub.call("a", "my-server", "echo", { message: "hi" }, "echo");
+  const first = await echo();
+  const sessions = [...state.sessions.keys()];
+  state.intercept = (res) => res.writeHead(200, { "content-type": type }).end(opening + "x".repeat(11 * 2 ** 20));
+  await expect(echo()).rejects.toThrow("more than 10485760 bytes");
+  state.intercept = null;
+  expect(await echo()).toEqual(first);
+  expect([...state.sessions.keys()]).toEqual(sessions);
 });
 
 test("an unset token variable is named", async () => {

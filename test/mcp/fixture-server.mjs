@@ -15,7 +15,6 @@ const text = (value) => ({ content: [{ type: "text", text: String(value) }] });
 const tools = {
   pid: () => text(process.pid),
   env: () => text(JSON.stringify(process.env)),
-  flood: () => text("x".repeat(11 * 2 ** 20)),
   exit: () => process.exit(1),
   hang: (signal) => {
     writeFileSync("hanging", "");

@@ -16,7 +16,7 @@ test("a thousand threads cause one listing, and a thread's own process lives fro
   const [hub, program] = [openHub(), fixture()];
   const server = serverOf(program, { disabledTools: ["exit"] });
   const offers = await Promise.all(Array.from({ length: 1000 }, (_, id) => hub.attach(`t${id}`, [server], ignore)));
-  expect(offers[999].map(({ name }) => name)).toEqual(["pid", "env", "flood", "hang"]);
+  expect(offers[999].map(({ name }) => name)).toEqual(["pid", "env", "hang"]);
   expect(starts(program).map(isAlive)).toEqual([false]);
   await expect(textOf(hub, "t0", "exit")).rejects.toThrow("disabled");
 
@@ -53,7 +53,7 @@ test("a broken server is reported without its secret, fails only when required, 
   await expect(pidOf(hub, "b")).rejects.toThrow("no MCP server");
   expect(starts(program)).toHaveLength(1);
   rmSync(join(program.cwd, "broken"));
-  expect(await vi.waitFor(required, { timeout: 30_000 })).toHaveLength(5);
+  expect(await vi.waitFor(required, { timeout: 30_000 })).toHaveLength(4);
 });
 
 test("a missing command and a silent server each fail with the reason", async () => {
@@ -74,7 +74,7 @@ test("a reload keeps an unchanged server's process, announces only new servers a
   hub.invalidate();
   const statuses: string[] = [];
   expect(await hub.attach("a", [kept, added], ({ name, status }) => statuses.push(`${name} ${status}`))).toHaveLength(
-    10,
+    8,
   );
   expect([statuses, await pidOf(hub, "a")]).toEqual([["added starting", "added ready"], pid]);
   await hub.attach("a", [added], ignore);
@@ -91,11 +91,10 @@ test("when a reload overtakes a start, both give the newer tools", async () => {
   expect(reload).toEqual(start);
 });
 
-test("a server that dies or floods fails its call and is restarted for the next", async () => {
+test("a server that dies fails its call and is restarted for the next", async () => {
   const hub = openHub();
   await hub.attach("a", [serverOf(fixture())], ignore);
   await expect(textOf(hub, "a", "exit")).rejects.toThrow("exited with code 1");
-  await expect(textOf(hub, "a", "flood")).rejects.toThrow("more than 10485760 bytes");
   expect(isAlive(await pidOf(hub, "a"))).toBe(true);
 });
 

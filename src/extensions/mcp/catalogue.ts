@@ -7,8 +7,8 @@ import { type Connections, keyOf } from "./connections.ts";
 import type { Listed } from "./listed.ts";
 import { list } from "./listing.ts";
 
-/** How long a failure or a list of resources is believed: past a burst of starts, but not past a fix. */
-const BRIEFLY_MS = 2000;
+/** How long a failure or a list of resources is cached: long enough for a burst of starts to share it. */
+const SHORT_TTL_MS = 2000;
 /** Threads in different folders have different servers, so listings could otherwise start a process each at once. */
 const MAX_CONCURRENT_LISTINGS = 16;
 
@@ -29,7 +29,7 @@ export class Catalogue {
     if (cached) return cached;
     const listed: Promise<Listed> = this.#limit(() => this.#list(config, withResources)).then((result) => {
       const expires = withResources || result.error !== null;
-      if (expires && this.#cache.peek(key) === listed) this.#cache.set(key, listed, { ttl: BRIEFLY_MS });
+      if (expires && this.#cache.peek(key) === listed) this.#cache.set(key, listed, { ttl: SHORT_TTL_MS });
       return result;
     });
     this.#cache.set(key, listed);
@@ -46,7 +46,7 @@ export class Catalogue {
 
   async #list(config: McpServerConfig, withResources: boolean): Promise<Listed> {
     if (this.#closed) return { listing: null, error: "The server is shutting down." };
-    const { connection, release } = this.#connections.lease(config);
+    const { connection, release } = this.#connections.acquire(config);
     try {
       const listing = await connection.use((client) => list(client, config, withResources), "startup_timeout_sec");
       return { listing, error: null };

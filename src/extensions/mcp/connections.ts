@@ -1,10 +1,10 @@
-// Hands out connections: one to each holder, or for a `shared` server one to all, closed when the last lets go.
+// Hands out connections: one to each holder, or for a `shared` server one to all, closed when its last holder releases it.
 import type { Launcher } from "../../environment/local/process/launcher.ts";
 import type { McpServerConfig } from "../../protocol/runtime.ts";
-import { Connection } from "./connection.ts";
+import { McpConnection } from "./connection.ts";
 
-export interface Lease {
-  connection: Connection;
+export interface ConnectionHandle {
+  connection: McpConnection;
   /** Call it once. It never rejects. */
   release(): Promise<void>;
 }
@@ -15,16 +15,16 @@ export const keyOf = ({ name, transport, shared }: McpServerConfig): string =>
 
 export class Connections {
   readonly #launcher: Launcher;
-  readonly #shared = new Map<string, { connection: Connection; holders: number }>();
-  readonly #all = new Set<Connection>();
+  readonly #shared = new Map<string, { connection: McpConnection; holders: number }>();
+  readonly #all = new Set<McpConnection>();
 
   constructor(launcher: Launcher) {
     this.#launcher = launcher;
   }
 
-  lease(config: McpServerConfig): Lease {
+  acquire(config: McpServerConfig): ConnectionHandle {
     const key = config.shared ? keyOf(config) : "";
-    const entry = this.#shared.get(key) ?? { connection: new Connection(this.#launcher, config), holders: 0 };
+    const entry = this.#shared.get(key) ?? { connection: new McpConnection(this.#launcher, config), holders: 0 };
     const { connection } = entry;
     entry.holders++;
     if (config.shared) this.#shared.set(key, entry);

@@ -1,14 +1,20 @@
 // The SDK's streamable HTTP transport, with Heddle's credentials and its limit on one message.
-import { StreamableHTTPClientTransport, StreamableHTTPError } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
+import { SdkHttpError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import type { McpServerConfig } from "../../protocol/runtime.ts";
 import { configuredHeaders, variable } from "../../support/variables.ts";
-import { MAX_MESSAGE_BYTES, type ServerTransport, withinGrace } from "./server-transport.ts";
+import {
+  MAX_MESSAGE_BYTES,
+  type ServerTransport,
+  TOO_LARGE,
+  tooLargeResponse,
+  withinGrace,
+} from "./server-transport.ts";
 
 type HttpConfig = Extract<McpServerConfig["transport"], { type: "http" }>;
 
 /** The specification answers a forgotten session with 404, and many servers with 400. Either way nothing ran. */
 export const isSessionGone = (error: unknown): boolean =>
-  error instanceof StreamableHTTPError && (error.code === 404 || error.code === 400);
+  error instanceof SdkHttpError && (error.status === 404 || error.status === 400);
 
 function headersOf(config: HttpConfig): Record<string, string> {
   const { bearerTokenEnvVar: name } = config;
@@ -17,15 +23,28 @@ function headersOf(config: HttpConfig): Record<string, string> {
   return { ...configuredHeaders(config), authorization: `Bearer ${variable(name)}` };
 }
 
-function limited(): TransformStream<Uint8Array, Uint8Array> {
-  let bytes = 0;
-  return new TransformStream({
-    transform(chunk, controller): void {
-      bytes += chunk.length;
-      if (bytes > MAX_MESSAGE_BYTES) throw new Error(`it sent a message of more than ${MAX_MESSAGE_BYTES} bytes`);
-      controller.enqueue(chunk);
-    },
-  });
+/**
+ * Past the limit, the request that was posted fails alone. A resumed stream does not say which request it answers, so
+ * there the stream fails, and the connection with it.
+ */
+class LimitedBody extends TransformStream<Uint8Array, Uint8Array> {
+  failedItsRequest = false;
+
+  constructor({ headers }: Response, posted: unknown) {
+    let bytes = 0;
+    super({
+      transform: (chunk, controller): void => {
+        bytes += chunk.length;
+        if (bytes <= MAX_MESSAGE_BYTES) return void controller.enqueue(chunk);
+        if (typeof posted !== "string") throw new Error(TOO_LARGE);
+        this.failedItsRequest = true;
+        if (!headers.get("content-type")?.includes("text/event-stream")) throw new Error(TOO_LARGE);
+        // An event stream that merely ended would be resumed, and send the same message again.
+        controller.enqueue(Buffer.from(`\n\ndata: ${JSON.stringify(tooLargeResponse(JSON.parse(posted).id))}\n\n`));
+        controller.terminate();
+      },
+    });
+  }
 }
 
 export class HttpTransport extends StreamableHTTPClientTransport implements ServerTransport {
@@ -50,13 +69,13 @@ export class HttpTransport extends StreamableHTTPClientTransport implements Serv
       return new Response(null, { status: 405 });
     const response = await fetch(url, init);
     if (response.status !== 200 || !response.body) return response;
-    const { readable, writable } = limited();
-    response.body.pipeTo(writable).catch((error: unknown) => {
+    const limit = new LimitedBody(response, init?.body);
+    response.body.pipeTo(limit.writable).catch((error: unknown) => {
       // The SDK would leave the call waiting for its timeout. Cancelling a body that it does not need gives no Error.
-      if (!(error instanceof Error) || init?.signal?.aborted) return;
+      if (!(error instanceof Error) || init?.signal?.aborted || limit.failedItsRequest) return;
       this.lost = error instanceof TypeError ? "its response was cut short" : error.message;
       void this.close();
     });
-    return new Response(readable, response);
+    return new Response(limit.readable, response);
   }
 }

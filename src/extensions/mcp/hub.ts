@@ -1,12 +1,13 @@
 // Every thread's MCP servers. Arguments and results are plain data, so they can cross to a worker.
-import { CallToolResultSchema } from "@modelcontextprotocol/sdk/types.js";
+import { specTypeSchemas } from "@modelcontextprotocol/client";
 import type { Launcher } from "../../environment/local/process/launcher.ts";
 import { isObject } from "../../model/json.ts";
 import { HeddleError, invalidParams, invalidRequest, shuttingDown } from "../../protocol/errors.ts";
 import type { McpToolResult } from "../../protocol/items.ts";
+import { sanitizeJson } from "../../protocol/json-limits.ts";
 import type { McpServerConfig } from "../../protocol/runtime.ts";
 import { Catalogue } from "./catalogue.ts";
-import { Connections, keyOf, type Lease } from "./connections.ts";
+import { type ConnectionHandle, Connections, keyOf } from "./connections.ts";
 import { isEnabled } from "./listing.ts";
 import type { McpToolInfo } from "./offer.ts";
 import { type McpServerStatus, statusOf } from "./status.ts";
@@ -20,7 +21,7 @@ export interface McpStartupStatus {
 /** One server as one thread has it. */
 interface Attachment {
   config: McpServerConfig;
-  lease: Lease;
+  handle: ConnectionHandle;
   /** Null until the server has been listed, and for as long as that fails. */
   offers: McpToolInfo[] | null;
 }
@@ -81,7 +82,7 @@ export class McpHub {
     const thread = this.#threads.get(threadId);
     const attachment = thread?.attachments.get(server);
     if (!thread || !attachment) throw invalidRequest(`This thread has no MCP server named ${server}.`);
-    const { config, lease } = attachment;
+    const { config, handle } = attachment;
     if (!isEnabled(config, tool))
       throw invalidRequest(`The tool ${tool} of the MCP server ${server} is disabled in the config.`);
     const input = args ?? {};
@@ -96,8 +97,8 @@ export class McpHub {
     });
     thread.calls.set(callId, controller);
     try {
-      const called = lease.connection.use(
-        (client) => client.request(request, CallToolResultSchema, options),
+      const called = handle.connection.use(
+        async (client) => sanitizeJson(await client.request(request, specTypeSchemas.CallToolResult, options)),
         "tool_timeout_sec",
       );
       // The race ends a call whose server is still starting.
@@ -151,11 +152,11 @@ export class McpHub {
       if (kept) dropped.delete(config.name);
       thread.attachments.set(config.name, {
         config,
-        lease: kept?.lease ?? this.#connections.lease(config),
+        handle: kept?.handle ?? this.#connections.acquire(config),
         offers: kept?.offers ?? null,
       });
     }
-    return Promise.all([...dropped.values()].map(({ lease }) => lease.release()));
+    return Promise.all([...dropped.values()].map(({ handle }) => handle.release()));
   }
 
   async #list(

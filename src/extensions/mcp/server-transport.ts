@@ -1,7 +1,15 @@
 // What Heddle needs of a transport beyond the SDK's interface.
-import type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+import { INTERNAL_ERROR, type JSONRPCMessage, type RequestId, type Transport } from "@modelcontextprotocol/client";
 
 export const MAX_MESSAGE_BYTES = 10 * 2 ** 20;
+export const TOO_LARGE = `it sent a message of more than ${MAX_MESSAGE_BYTES} bytes`;
+
+/** Takes the place of a response that was too large to keep, so that only its own request fails. */
+export const tooLargeResponse = (id: RequestId): JSONRPCMessage => ({
+  jsonrpc: "2.0",
+  id,
+  error: { code: INTERNAL_ERROR, message: TOO_LARGE },
+});
 
 /** How long a server gets to end by itself when it is closed. */
 export const GRACE_MS = 500;

@@ -1,7 +1,7 @@
 // The rows of `mcpServerStatus/list`.
-import type { Resource, ResourceTemplate, ServerCapabilities, Tool } from "@modelcontextprotocol/sdk/types.js";
+import type { Resource, ResourceTemplateType, ServerCapabilities } from "@modelcontextprotocol/client";
 import type { McpServerConfig } from "../../protocol/runtime.ts";
-import type { Listed } from "./listed.ts";
+import type { Listed, ListedTool } from "./listed.ts";
 import { isEnabled } from "./listing.ts";
 
 export interface McpServerStatus {
@@ -20,10 +20,10 @@ export interface McpServerStatus {
   } | null;
   serverCapabilities: ServerCapabilities | null;
   toolListMeta: null;
-  tools: Record<string, Tool>;
+  tools: Record<string, ListedTool>;
   toolsError: string | null;
   resources: Resource[];
-  resourceTemplates: ResourceTemplate[];
+  resourceTemplates: ResourceTemplateType[];
   authStatus: "unsupported" | "bearerToken";
 }
 

@@ -1,14 +1,19 @@
 // The SDK's own stdio transport spawns directly. This one uses the launcher, so a server cannot outlive Heddle.
-import { ReadBuffer, serializeMessage } from "@modelcontextprotocol/sdk/shared/stdio.js";
-import type { JSONRPCMessage } from "@modelcontextprotocol/sdk/types.js";
+import { deserializeMessage, type JSONRPCMessage } from "@modelcontextprotocol/client";
 import type { Launcher, ProcessHandle } from "../../environment/local/process/launcher.ts";
+import { jsonLine } from "../../protocol/json-lines.ts";
 import type { McpServerConfig } from "../../protocol/runtime.ts";
-import { MAX_MESSAGE_BYTES, type ServerTransport, withinGrace } from "./server-transport.ts";
+import { LineReader } from "../../support/line-reader.ts";
+import { MAX_MESSAGE_BYTES, type ServerTransport, tooLargeResponse, withinGrace } from "./server-transport.ts";
 
 type StdioConfig = Extract<McpServerConfig["transport"], { type: "stdio" }>;
 
 const INHERITED = ["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"];
 const STDERR_TAIL_CHARS = 1000;
+// A response has three fields, so its id lies at one end of it or the other, perhaps beside `jsonrpc`.
+const LEADING_ID =
+  /^\s*\{(?:\s*"jsonrpc"[^,]*,)?\s*"id"\s*:\s*"?(\d+)"?\s*,(?:\s*"jsonrpc"[^,]*,)?\s*"(?:result|error)"/;
+const TRAILING_ID = /\}\s*,(?:\s*"jsonrpc"[^,]*,)?\s*"id"\s*:\s*"?(\d+)"?\s*(?:,\s*"jsonrpc"[^,]*)?\}\s*$/;
 
 const variables = (names: readonly string[]): Record<string, string> =>
   Object.fromEntries(names.flatMap((name) => (process.env[name] === undefined ? [] : [[name, process.env[name]]])));
@@ -19,7 +24,7 @@ export class StdioTransport implements ServerTransport {
   lost: string | null = null;
   readonly secrets: string[];
   readonly #process: ProcessHandle;
-  readonly #buffer = new ReadBuffer({ maxBufferSize: MAX_MESSAGE_BYTES });
+  readonly #lines = new LineReader(MAX_MESSAGE_BYTES, (head, tail) => this.#failRequestOf(head, tail));
   #stderr = "";
 
   constructor(launcher: Launcher, { command, args, cwd, env, envVars }: StdioConfig) {
@@ -38,15 +43,15 @@ export class StdioTransport implements ServerTransport {
 
   async start(): Promise<void> {
     void this.#process.exit.then(({ code, error }) => {
-      const lastWords = this.#stderr.trim();
-      this.lost ??= error ?? `it exited with code ${code}${lastWords && `: ${lastWords}`}`;
+      const stderr = this.#stderr.trim();
+      this.lost ??= error ?? `it exited with code ${code}${stderr && `: ${stderr}`}`;
       this.onclose?.();
     });
   }
 
   /** Does not wait for the write, which a server that reads nothing would hold up past any timeout. */
   async send(message: JSONRPCMessage): Promise<void> {
-    void this.#process.write(serializeMessage(message));
+    void this.#process.write(jsonLine(message));
   }
 
   async close(): Promise<void> {
@@ -56,21 +61,18 @@ export class StdioTransport implements ServerTransport {
   }
 
   #read(data: Buffer): void {
-    if (this.lost) return;
-    try {
-      this.#buffer.append(data);
-    } catch {
-      this.lost = `it sent a message of more than ${MAX_MESSAGE_BYTES} bytes`;
-      void this.#process.kill();
-    }
-    for (;;) {
+    for (const line of this.#lines.read(data)) {
       try {
-        const message = this.#buffer.readMessage();
-        if (!message) return;
-        this.onmessage?.(message);
+        if (line) this.onmessage?.(deserializeMessage(line));
       } catch {
-        // Many servers print a banner or a log among their messages. The line has been consumed.
+        // Many servers print a banner or a log among their messages.
       }
     }
+  }
+
+  /** An overlong line that is no response, such as a log, is dropped. */
+  #failRequestOf(head: string, tail: string): void {
+    const id = (LEADING_ID.exec(head) ?? TRAILING_ID.exec(tail))?.[1];
+    if (id !== undefined) this.onmessage?.(tooLargeResponse(Number(id)));
   }
 }
