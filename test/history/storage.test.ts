@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { connect } from "../../src/store/sqlite/connection.ts";
 import { MIGRATIONS } from "../../src/store/sqlite/migrations.ts";
+import { say } from "../../src/testing/index.ts";
 import { input } from "../support/client.ts";
 import { holds, makeSite } from "../support/site.ts";
 import { bytesIn, filesHolding, tableSizes } from "../support/store.ts";
@@ -143,6 +144,23 @@ test("search takes its term as a literal, before and after the index has caught 
     .toBeGreaterThan(0);
   db.close();
   await check();
+});
+
+test("a long paste stays out of the index, where it would hold up commits, and is found all the same", async () => {
+  const site = await makeSite({ script: () => [say("ok")] });
+  const client = await site.launch();
+  const paste = Array.from({ length: 300_000 }, (_, at) => String.fromCharCode(0x4e00 + ((at * at) % 20_011))).join("");
+  await client.turn(await client.start(), `${paste} Needle`);
+  await client.turn(await client.start(), "a big message");
+  const db = await connect(join(site.home, "heddle.db"), true);
+  const one = (sql: string) => db.prepare(sql).pluck().get() as number;
+  await expect
+    .poll(() => one("SELECT entry_id FROM message_index_progress"), { timeout: 20_000 })
+    .toBe(one("SELECT max(id) FROM entries"));
+  expect(one("SELECT sum(length(block)) FROM message_index_data")).toBeLessThan(10_000);
+  db.close();
+  const hits = async (searchTerm) => (await client.call("thread/search", { searchTerm })).data.length;
+  expect(await Promise.all(["needle", paste.slice(-9), "big", "absent"].map(hits))).toEqual([1, 1, 1, 0]);
 });
 
 test("past the memory budget an idle thread hibernates, and wakes with its history while still subscribed", async () => {

@@ -256,6 +256,18 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     expect(await found("größe")).toEqual([]);
   });
 
+  check("search finds words in a message that is too long to index", async (store) => {
+    const long = await create(
+      store,
+      recordOf(),
+      turnOf(randomUUID(), `${"filler ".repeat(5000)}Größe 織機で織る Needle`),
+    );
+    const short = await create(store, recordOf(), turnOf(randomUUID(), "BIG"));
+    const found = async (term: string) => (await store.search(term, {})).data.map(({ thread }) => thread.id);
+    for (const term of ["NEEDLE", "größe", "織機で", "織"]) expect(await found(term), term).toEqual([long.id]);
+    expect([await found("big"), await found("needles")]).toEqual([[short.id], []]);
+  });
+
   check("a staged log shows only once it is published, and a dead process's is erased", async (store, backend) => {
     const record = recordOf();
     const staged = await store.stage(record);

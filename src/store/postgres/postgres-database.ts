@@ -4,6 +4,7 @@ import pg from "pg";
 import { ignore } from "../../support/deferred.ts";
 import { uuid } from "../../support/uuid.ts";
 import type { Database, Fragment, Sql } from "../sql/database.ts";
+import { scanPatternOf, UNINDEXED } from "../sql/search.ts";
 import { PostgresError, settingsFor, toStored } from "./connection.ts";
 import { checkFence } from "./fence.ts";
 import { Transaction } from "./transaction.ts";
@@ -52,7 +53,11 @@ export class PostgresDatabase implements Database {
   }
 
   mayHold(term: string): Fragment {
-    return { text: "SELECT entry FROM messages WHERE words LIKE ?", values: [`%${term.replace(/[\\%_]/g, "\\$&")}%`] };
+    return {
+      text: `SELECT entry FROM messages WHERE words LIKE ? UNION ALL
+        SELECT entry FROM messages JOIN entries ON entries.id = entry WHERE words LIKE '${UNINDEXED}' AND body ILIKE ?`,
+      values: [`%${term.replace(/[\\%_]/g, "\\$&")}%`, scanPatternOf(term)],
+    };
   }
 
   oneOf(column: string, values: readonly string[]): Fragment {

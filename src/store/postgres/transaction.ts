@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import type pg from "pg";
 import { ignore } from "../../support/deferred.ts";
 import type { Sql, SqlValue } from "../sql/database.ts";
-import { wordsOfEntry } from "../sql/search.ts";
+import { indexedTextOf } from "../sql/search.ts";
 import { PostgresError, toStored } from "./connection.ts";
 
 /** Only the combinations of a listing's filters could ever make this many. */
@@ -54,7 +54,7 @@ export class Transaction implements Sql {
 
   index({ item_type, body }: { item_type: string | null; body: string }): void {
     if (item_type !== "userMessage" && item_type !== "agentMessage") return;
-    this.send("INSERT INTO messages VALUES (currval('entries_id_seq'), ?)", wordsOfEntry(body).toLowerCase());
+    this.send("INSERT INTO messages VALUES (currval('entries_id_seq'), ?)", indexedTextOf(body));
   }
 
   /** After a failure PostgreSQL answers COMMIT by rolling back, with no error, so the first failure is kept. */

@@ -9,11 +9,29 @@ import { pageOfThreads, selection } from "./listing.ts";
 import { SUMMARY_COLUMNS, type SummaryRow, summaryOf } from "./thread-rows.ts";
 
 const SNIPPET_MARGIN = 60;
+const MAX_PATTERN_CHARS = 32;
 
 export const IS_MESSAGE = "item_type IN ('userMessage', 'agentMessage')";
 
-export const wordsOfEntry = (body: string): string =>
-  wordsOf((JSON.parse(withoutImages(body)) as EntryOf<"item">).item);
+const wordsOfEntry = (body: string): string => wordsOf((JSON.parse(withoutImages(body)) as EntryOf<"item">).item);
+
+/** Indexing takes up to 5 µs a character, inside a write. A longer message is scanned by each search instead. */
+const MAX_INDEXED_CHARS = 16 * 1024;
+/** What the index holds for such a message. No other can hold it, since all others are in lower case. */
+export const UNINDEXED = "BIG";
+
+/** The text that an engine indexes for a message's entry. */
+export const indexedTextOf = (body: string): string =>
+  body.length > MAX_INDEXED_CHARS ? UNINDEXED : wordsOfEntry(body).toLowerCase();
+
+/**
+ * A pattern that a case-blind LIKE is sure to find in the JSON of a message that holds the term: its longest stretch of
+ * letters and digits that no escape hides. Not i or k, which are also the lower case of letters beyond ASCII.
+ */
+export function scanPatternOf(term: string): string {
+  const parts = term.slice(0, MAX_PATTERN_CHARS).split(/[^a-hjl-z\d ]/);
+  return `%${parts.reduce((longest, part) => (part.length > longest.length ? part : longest))}%`;
+}
 
 async function snippetAmong(sql: Sql, entryIds: string, term: string): Promise<string | undefined> {
   for (const id of entryIds
