@@ -4,7 +4,7 @@ import { CONTEXT_PREFIXES } from "../../src/model/conversation/context.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
 import { type ModelItem, textOf } from "../../src/protocol/model-items.ts";
 import type { ApprovalRequest } from "../../src/tools/types.ts";
-import type { ToolCall } from "./tool-call.ts";
+import type { CallPort, SessionPort } from "./call-ports.ts";
 
 const Decision = z.enum(["accept", "acceptForSession", "decline", "cancel"]);
 type Decision = z.output<typeof Decision>;
@@ -20,15 +20,19 @@ const Answer = z.union([
 
 const REVIEWED_TEXT_LENGTH = 8000;
 
-async function askUser({ turn, item }: ToolCall, { method, params }: ApprovalRequest): Promise<Decision> {
-  const { asks, spec } = turn.session;
-  const whole = { threadId: spec.thread.id, turnId: turn.id, itemId: item.call_id, startedAtMs: Date.now(), ...params };
-  const answer = await asks.askApproval(turn.id, method, whole, turn.signal);
+async function askUser(
+  { asks, spec }: SessionPort,
+  { context, item }: CallPort,
+  { method, params }: ApprovalRequest,
+): Promise<Decision> {
+  const { turnId, signal } = context;
+  const whole = { threadId: spec.thread.id, turnId, itemId: item.call_id, startedAtMs: Date.now(), ...params };
+  const answer = await asks.askApproval(turnId, method, whole, signal);
   return ("result" in answer && Answer.safeParse(answer.result).data) || "decline";
 }
 
-function recentUserText({ turn }: ToolCall): string {
-  const entries = turn.session.conversation.history?.entries() ?? [];
+function recentUserText({ conversation }: SessionPort): string {
+  const entries = conversation.history?.entries() ?? [];
   const items = entries.map((json): ModelItem => JSON.parse(json).item);
   const texts = items.flatMap((item) =>
     item.type === "message" && item.role === "user" ? [textOf(item.content)] : [],
@@ -37,21 +41,24 @@ function recentUserText({ turn }: ToolCall): string {
   return own.join("\n\n").slice(-REVIEWED_TEXT_LENGTH);
 }
 
-async function askReviewer(call: ToolCall, { action }: ApprovalRequest): Promise<Decision> {
-  const { peer, transcript } = call.turn.session;
+async function askReviewer(session: SessionPort, { action }: ApprovalRequest): Promise<Decision> {
+  const { peer, transcript } = session;
   const { approved, reason } = await peer
-    .call("review", action, recentUserText(call))
+    .call("review", action, recentUserText(session))
     .catch((error: unknown) => ({ approved: false, reason: `The review failed: ${messageOf(error)}` }));
   if (!approved) transcript.notify("guardianWarning", { message: `The automatic reviewer declined. ${reason}` });
   return approved ? "accept" : "decline";
 }
 
-export async function approve(call: ToolCall, request: ApprovalRequest): Promise<boolean> {
-  const { session, signal } = call.turn;
+export async function approve(session: SessionPort, call: CallPort, request: ApprovalRequest): Promise<boolean> {
+  const { signal } = call.context;
   const { accepted } = session.asks;
   if (request.keys.length > 0 && request.keys.every((key) => accepted.has(key))) return true;
-  const ask = session.config.settings.approvalsReviewer === "user" ? askUser : askReviewer;
-  const decision = await call.waitFor("approval", `approval of: ${request.action}`, () => ask(call, request));
+  const ask = (): Promise<Decision> =>
+    session.config.settings.approvalsReviewer === "user"
+      ? askUser(session, call, request)
+      : askReviewer(session, request);
+  const decision = await call.waitFor("approval", `approval of: ${request.action}`, ask);
   // The wait may have been long, and the thread may have passed to another writer meanwhile.
   if (!signal.aborted) await session.journal.confirmed();
   if (signal.aborted) return false;

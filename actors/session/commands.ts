@@ -74,7 +74,7 @@ export class Commands implements SessionCommands {
 
   async endCommand(processId: string): Promise<boolean> {
     const command = this.session.toolbox.liveCommands.find(({ item }) => item.processId === processId);
-    await Promise.all([command?.handle.kill(), command?.ended]);
+    await command?.kill();
     return command !== undefined;
   }
 
@@ -179,7 +179,7 @@ export class Commands implements SessionCommands {
       kind: "input",
       id,
       item: { type: "userMessage", id, clientId, content: input },
-      modelItems: await modelItemsOf(input, config),
+      modelItems: await modelItemsOf(input, config, () => this.session.toolbox.environment(config)),
     };
   }
 

@@ -4,8 +4,8 @@ import { describeIssues } from "../../src/protocol/errors.ts";
 import { DynamicToolResult, type Item } from "../../src/protocol/items.ts";
 import type { ContentPart, ToolOutput } from "../../src/protocol/model-items.ts";
 import { parseArguments } from "../../src/tools/arguments.ts";
+import type { CallPort, SessionPort } from "./call-ports.ts";
 import type { ClientAnswer } from "./contract.ts";
-import type { ToolCall } from "./tool-call.ts";
 
 function resultOf(answer: ClientAnswer): DynamicToolResult {
   const failure = (text: string): DynamicToolResult => ({
@@ -28,8 +28,8 @@ function outputOf({ contentItems }: DynamicToolResult): ToolOutput {
   );
 }
 
-export async function callDynamicTool(call: ToolCall): Promise<ToolOutput> {
-  const { turn, context } = call;
+export async function callDynamicTool({ asks }: SessionPort, call: CallPort): Promise<ToolOutput> {
+  const { context } = call;
   const { call_id: callId, name: tool, namespace = null } = call.item;
   const named = { namespace, tool, arguments: parseArguments(call.item, z.unknown()) };
   const item: Item<"dynamicToolCall"> = {
@@ -43,9 +43,9 @@ export async function callDynamicTool(call: ToolCall): Promise<ToolOutput> {
   };
   context.startItem(item);
   const startedAtMs = Date.now();
-  const params = { threadId: context.thread.id, turnId: turn.id, callId, ...named };
+  const params = { threadId: context.thread.id, turnId: context.turnId, callId, ...named };
   const answer = await call.waitFor("client", `the client's tool ${tool}`, () =>
-    turn.session.asks.ask("item/tool/call", params, turn.signal),
+    asks.ask("item/tool/call", params, context.signal),
   );
   const result = resultOf(answer);
   context.completeItem({

@@ -173,6 +173,7 @@ export class RunningTurn implements TurnEffects {
   end(ending: TurnEnding): void {
     const { journal, transcript } = this.session;
     if (ending.status !== "completed") this.#breakOff(ending.status);
+    this.session.toolbox.endTurn();
     this.leavePlace();
     const status = ending.status === "cutShort" ? "interrupted" : ending.status;
     const error = ending.status === "failed" ? ending.error : null;

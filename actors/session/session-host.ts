@@ -1,8 +1,11 @@
 // What the sessions of one worker share, and the budgets that they share it under.
 
+import type { Executor } from "../../src/environment/environment.ts";
+import { recoverLeftovers } from "../../src/environment/local/files/leftovers.ts";
 import type { Launcher } from "../../src/environment/local/process/launcher.ts";
 import type { StreamModel } from "../../src/model/types.ts";
 import type { ServerConfig } from "../../src/protocol/runtime.ts";
+import type { ThreadIdentity } from "../../src/protocol/thread.ts";
 import type { Store } from "../../src/store/store.ts";
 import type { Commands } from "./commands.ts";
 import { MemoryBudget } from "./memory-budget.ts";
@@ -32,11 +35,17 @@ export class SessionHost {
     this.store = store;
     this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.send({ type: "hibernate" }));
     this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.offerUnload("memory"));
+    recoverLeftovers(home);
   }
 
   launcher(): Promise<Launcher> {
     this.#launcher ??= import("../../src/environment/local/process/launcher.ts").then(({ Launcher }) => new Launcher());
     return this.#launcher;
+  }
+
+  async openExecutor(thread: ThreadIdentity): Promise<Executor> {
+    const { LocalExecutor } = await import("../../src/environment/local/local-executor.ts");
+    return new LocalExecutor(await this.launcher(), this.home, thread);
   }
 
   /** One history at a time, so that resuming a thousand threads does not read them all. A turn reads what it lacks. */

@@ -32,7 +32,7 @@ export class Session implements SessionEffects {
   readonly journal: Journal;
   readonly transcript: Transcript;
   readonly conversation: Conversation;
-  readonly toolbox = new Toolbox(this);
+  readonly toolbox: Toolbox = new Toolbox(this);
   readonly timeline = new Timeline();
   readonly actor: Actor<typeof sessionMachine>;
   config: ThreadConfig;
@@ -146,7 +146,7 @@ export class Session implements SessionEffects {
   }
 
   async close(): Promise<void> {
-    await this.toolbox.endProcesses();
+    await this.toolbox.close();
     await this.journal.saved();
   }
 
@@ -166,7 +166,7 @@ export class Session implements SessionEffects {
     this.host.account(this, false);
     this.turn?.abort();
     this.journal.close();
-    this.toolbox.endProcesses().catch(ignore);
+    this.toolbox.close().catch(ignore);
     const error = failure === undefined ? null : HeddleError.from(failure);
     const cause = error && { code: error.code, message: error.message };
     this.peer.cast("hear", [{ type: "stopped", failure: cause, trace: this.timeline.trace() }]);

@@ -35,7 +35,7 @@ export class ToolCall {
         turn.session.transcript.start(turn.id, started);
       },
       completeItem: (completed) => this.#complete(completed),
-      approve: (request) => approve(this, request),
+      approve: (request) => approve(turn.session, this, request),
       describe: (detail) => {
         this.detail = detail;
       },

@@ -1,73 +1,56 @@
 // The tools of one session: what the model is offered, and who runs each call.
+import type { Environment, Executor } from "../../src/environment/environment.ts";
 import { type McpToolInfo, mcpToolSpecs } from "../../src/extensions/mcp/offer.ts";
-import type { DynamicFunction, DynamicTool } from "../../src/protocol/dynamic-tools.ts";
-import { invalidParams } from "../../src/protocol/errors.ts";
-import type { FunctionSpec, JsonSchema, ToolOutput, ToolSpec } from "../../src/protocol/model-items.ts";
+import type { DynamicTool } from "../../src/protocol/dynamic-tools.ts";
+import { invalidParams, invalidRequest } from "../../src/protocol/errors.ts";
+import type { CallItem, ToolOutput, ToolSpec } from "../../src/protocol/model-items.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import { ignore } from "../../src/support/deferred.ts";
-import { agentsSpec } from "../../src/tools/agent-specs.ts";
-import { AGENTS, offeredName } from "../../src/tools/names.ts";
-import { WORKSPACE_TOOL_SPECS } from "../../src/tools/workspace/specs.ts";
-import type { WorkspaceTools } from "../../src/tools/workspace/workspace-tools.ts";
-import { callAgentTool } from "./collaboration.ts";
+import { findBuiltInTool, specsFor } from "../../src/tools/catalogue.ts";
+import { offeredName } from "../../src/tools/names.ts";
+import type { ToolContext } from "../../src/tools/tool.ts";
+import type { CommandSession } from "../../src/tools/workspace/command-session.ts";
+import { RunningCommands } from "../../src/tools/workspace/running-commands.ts";
+import { agentAccessFor } from "./agent-calls.ts";
+import type { CallPort, SessionPort } from "./call-ports.ts";
 import { callDynamicTool } from "./dynamic-call.ts";
-import type { Session } from "./session.ts";
-import type { ToolCall } from "./tool-call.ts";
 
-const functionSpec = ({ name, description, inputSchema }: DynamicFunction): FunctionSpec => ({
-  type: "function",
-  name,
-  description,
-  parameters: { type: "object", properties: {}, ...(inputSchema as JsonSchema) },
-  strict: false,
-});
-
-const dynamicSpec = (tool: DynamicTool): ToolSpec =>
-  tool.type === "function" ? functionSpec(tool) : { ...tool, tools: tool.tools.map(functionSpec) };
-
-// Threads with the same settings share one list, and with it the JSON that the model client keeps for that list.
-const known = new WeakMap<ThreadConfig["settings"], { runtime: ThreadConfig["runtime"]; specs: ToolSpec[] }>();
-
-function specsOf({ settings, runtime }: ThreadConfig): ToolSpec[] {
-  const cached = known.get(settings);
-  if (cached?.runtime === runtime) return cached.specs;
-  const dynamic = settings.dynamicTools.map(dynamicSpec);
-  const builtIn = WORKSPACE_TOOL_SPECS.filter(({ name }) => !dynamic.some((tool) => tool.name === name));
-  const agents = agentsSpec(runtime.agents.roles);
-  // A thread that was stored before the name was reserved may have tools of its own there, and a namespace is offered once.
-  const own = dynamic.filter((tool) => tool.type === "namespace").find(({ name }) => name === AGENTS);
-  const tools = new Map([...agents.tools, ...(own?.tools ?? [])].map((tool) => [tool.name, tool]));
-  const specs = [...builtIn, { ...agents, tools: [...tools.values()] }, ...dynamic.filter((tool) => tool !== own)];
-  known.set(settings, { runtime, specs });
-  return specs;
+function isDynamic({ name, namespace }: CallItem, tools: readonly DynamicTool[]): boolean {
+  const isCalled = (tool: DynamicTool): boolean => tool.type === "function" && tool.name === name;
+  return tools.some((tool) =>
+    namespace ? tool.type === "namespace" && tool.name === namespace && tool.tools.some(isCalled) : isCalled(tool),
+  );
 }
 
 export class Toolbox {
   /** Pending while the thread's MCP servers are being listed. It never rejects. */
   attaching: Promise<void> | null = null;
-  readonly #session: Session;
+  readonly #session: SessionPort;
   #mcpTools: McpToolInfo[] = [];
   #withMcp: { base: ToolSpec[]; specs: ToolSpec[] } | null = null;
-  #workspace: WorkspaceTools | null = null;
+  // Most threads never use these.
+  #executor: Promise<Executor> | undefined;
+  #commands: RunningCommands | undefined;
+  #beforeTurnEnds: (() => void)[] | undefined;
 
-  constructor(session: Session) {
+  constructor(session: SessionPort) {
     this.#session = session;
   }
 
   get specs(): readonly ToolSpec[] {
     if (this.#session.spec.internal) return [];
-    const base = specsOf(this.#session.config);
+    const base = specsFor(this.#session.config);
     if (this.#mcpTools.length === 0) return base;
     if (this.#withMcp?.base !== base) this.#withMcp = { base, specs: [...base, ...mcpToolSpecs(this.#mcpTools)] };
     return this.#withMcp.specs;
   }
 
   get hasLiveProcess(): boolean {
-    return this.#workspace?.hasLiveProcess ?? false;
+    return this.liveCommands.length > 0;
   }
 
-  get liveCommands(): WorkspaceTools["liveCommands"] {
-    return this.#workspace?.liveCommands ?? [];
+  get liveCommands(): CommandSession[] {
+    return this.#commands?.live ?? [];
   }
 
   /** Rejects if a required server fails. */
@@ -83,39 +66,64 @@ export class Toolbox {
     return attached;
   }
 
-  async run(call: ToolCall): Promise<ToolOutput> {
-    const { name, namespace } = call.item;
+  /** The thread's machine under the policy of `config`. */
+  async environment(config: ThreadConfig): Promise<Environment> {
+    const { host, spec } = this.#session;
+    this.#executor ??= host.openExecutor(spec.thread);
+    return (await this.#executor).environment(config);
+  }
+
+  async run(call: CallPort): Promise<ToolOutput> {
     const { config, peer, spec } = this.#session;
-    const unknown = (): Error => invalidParams(`There is no tool named ${namespace ? `${namespace}.` : ""}${name}.`);
+    const called = offeredName(call.item);
+    const unknown = (): Error =>
+      invalidParams(`There is no tool named ${called.namespace ? `${called.namespace}.` : ""}${called.name}.`);
     if (spec.internal) throw unknown();
-    const isCalled = (tool: { type: string; name: string }): boolean => tool.type !== "namespace" && tool.name === name;
-    const isDynamic = config.settings.dynamicTools.some((tool) =>
-      namespace ? tool.type === "namespace" && tool.name === namespace && tool.tools.some(isCalled) : isCalled(tool),
-    );
-    if (isDynamic) return callDynamicTool(call);
-    const offered = offeredName(call.item);
-    if (offered.namespace === AGENTS) return callAgentTool(call, offered.name);
-    if (namespace?.startsWith("mcp__")) {
+    if (isDynamic(call.item, config.settings.dynamicTools)) return callDynamicTool(this.#session, call);
+    if (called.namespace?.startsWith("mcp__")) {
       const { callMcpTool } = await import("../../src/extensions/mcp/call-mcp-tool.ts");
       return callMcpTool(this.#mcpTools, call.item, call.context, {
         call: (...args) => peer.call("callMcp", ...args),
         cancel: (callId) => peer.cast("cancelMcp", callId),
       });
     }
-    if (offered.namespace || !WORKSPACE_TOOL_SPECS.some(isCalled)) throw unknown();
-    const workspace = this.#workspace ?? (await this.#openWorkspace());
-    call.context.signal.throwIfAborted();
-    return workspace.run(call.item, call.context);
+    const tool = findBuiltInTool(called);
+    if (!tool) throw unknown();
+    return tool.call(call.item, this.#contextFor(call));
   }
 
+  /** Lets tools say what they have held back, before the end of the turn is announced. */
+  endTurn(): void {
+    for (const work of this.#beforeTurnEnds?.splice(0) ?? []) work();
+  }
+
+  /** Ends every command, with whatever earlier ones left running. New ones can still be started. */
   async endProcesses(): Promise<void> {
-    await this.#workspace?.endProcesses();
+    await Promise.all([this.#commands?.endAll(), this.#executor?.then((executor) => executor.endProcesses())]);
   }
 
-  async #openWorkspace(): Promise<WorkspaceTools> {
-    const { WorkspaceTools } = await import("../../src/tools/workspace/workspace-tools.ts");
-    const launcher = await this.#session.host.launcher();
-    this.#workspace ??= new WorkspaceTools(launcher);
-    return this.#workspace;
+  async close(): Promise<void> {
+    await Promise.all([this.#commands?.endAll(), this.#executor?.then((executor) => executor.close())]);
+  }
+
+  #contextFor(call: CallPort): ToolContext {
+    const { context, item } = call;
+    this.#commands ??= new RunningCommands();
+    return {
+      ...context,
+      callId: item.call_id,
+      commands: this.#commands,
+      agents: agentAccessFor(this.#session, call),
+      environment: async () => {
+        if (context.config.settings.environments.length > 0) return this.environment(context.config);
+        throw invalidRequest(
+          `${item.name} is unavailable: this thread has no environment, so no commands and no files.`,
+        );
+      },
+      beforeTurnEnds: (work) => {
+        this.#beforeTurnEnds ??= [];
+        this.#beforeTurnEnds.push(work);
+      },
+    };
   }
 }

@@ -21,7 +21,12 @@ export async function runHooksOf(
   if (!hasHooks(turn, event)) return { blocked: null, context: [] };
   turn.detail = `a ${event} hook`;
   const { runHooks } = await import("../../src/extensions/hooks/run-hooks.ts");
-  const verdict = await runHooks(await turn.session.host.launcher(), event, fields, turn.lend());
+  const verdict = await runHooks(
+    await turn.session.toolbox.environment(turn.session.config),
+    event,
+    fields,
+    turn.lend(),
+  );
   turn.signal.throwIfAborted();
   return verdict;
 }

@@ -1,8 +1,9 @@
 // AGENTS.md files, and the files of instructions that config names.
 import { join } from "node:path";
+import { localFiles } from "../environment/local/files/tracked-files.ts";
+import { readMarkdown } from "../environment/markdown-file.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { RuntimeConfig } from "../protocol/runtime.ts";
-import { readMarkdown } from "../support/markdown-file.ts";
 import { configWarning, describeKey, originOf, pathIn } from "./layers.ts";
 import type { Project } from "./project.ts";
 import type { Stack } from "./stack.ts";
@@ -15,10 +16,10 @@ const DEFAULT_PROJECT_BYTES = 32 << 10;
 const MAX_BYTES = 4 << 20;
 
 /** The first of `names` in a folder that has any text, cut to `maxBytes`. */
-function firstIn(stack: Stack, folder: string, names: string[], maxBytes: number): Instructions {
+async function firstIn(stack: Stack, folder: string, names: string[], maxBytes: number): Promise<Instructions> {
   for (const path of names.map((name) => join(folder, name))) {
     try {
-      const text = readMarkdown(stack.reads, path, MAX_BYTES);
+      const text = (await readMarkdown(localFiles(stack.reads), path, MAX_BYTES))?.text;
       if (!text?.trim()) continue;
       const bytes = Buffer.from(text);
       if (bytes.length <= maxBytes) return [{ path, text }];
@@ -36,14 +37,14 @@ function firstIn(stack: Stack, folder: string, names: string[], maxBytes: number
 }
 
 /** The home's instructions, then one file for each folder of the project, within one budget for all of those. */
-export function userInstructionsOf(stack: Stack, project: Project | null): Instructions {
+export async function userInstructionsOf(stack: Stack, project: Project | null): Promise<Instructions> {
   const { config, home } = stack;
-  const found = firstIn(stack, home, NAMES, MAX_BYTES);
+  const found = await firstIn(stack, home, NAMES, MAX_BYTES);
   let bytesLeft = Math.min(config.project_doc_max_bytes ?? DEFAULT_PROJECT_BYTES, MAX_BYTES);
   if (!project || bytesLeft === 0) return found;
   const names = [...NAMES, ...(config.project_doc_fallback_filenames ?? []).filter((name) => !name.includes("/"))];
   for (const folder of project.folders.filter((path) => path !== home)) {
-    for (const file of firstIn(stack, folder, names, bytesLeft)) {
+    for (const file of await firstIn(stack, folder, names, bytesLeft)) {
       found.push(file);
       bytesLeft -= Buffer.byteLength(file.text);
     }

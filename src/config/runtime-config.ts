@@ -58,11 +58,11 @@ export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise
     autoCompactTokenLimit: Math.min(config.model_auto_compact_token_limit ?? window, percent(COMPACT_AT_PERCENT)),
     compactPrompt: config.compact_prompt?.trim() || (readNamedFile(stack, "experimental_compact_prompt_file") ?? null),
     unloadDelayMs: toMs(config.thread_unload_delay_secs ?? 60),
-    userInstructions: userInstructionsOf(stack, project),
+    userInstructions: await userInstructionsOf(stack, project),
     shellEnvironment: shellEnvironmentOf(config),
     mcpServers: mcpServersOf(stack),
     hooks: hooksForThread(stack),
-    skills: skills.filter(({ enabled }) => enabled).map(({ name, description, path }) => ({ name, description, path })),
+    skills: skills.filter(({ enabled }) => enabled).map(({ enabled: _, ...skill }) => skill),
     agents: agentLimitsOf(stack),
   };
 }

@@ -1,6 +1,7 @@
 // Where skills are looked for, and which of them config turns off.
 import { homedir } from "node:os";
 import { dirname, join, resolve } from "node:path";
+import { localFiles } from "../environment/local/files/tracked-files.ts";
 import { type FoundSkills, findSkills, type SkillRoot } from "../extensions/skills/find-skills.ts";
 import type { CapabilityRoot } from "../protocol/settings.ts";
 import { configOf, pathIn } from "./layers.ts";
@@ -26,7 +27,7 @@ export async function skillsOf(
   const roots = [...ofProject, ...ofUser].map(
     (path): SkillRoot => ({ path, scope: ofUser.includes(path) ? "user" : "repo" }),
   );
-  const { skills, errors } = await findSkills(reads, roots);
+  const { skills, errors } = await findSkills(localFiles(reads), roots);
 
   // Rules add up across layers, so that a client's list does not turn on what the user turned off.
   const rules = layers

@@ -71,6 +71,9 @@ export interface Skill {
   description: string;
   /** Its SKILL.md. */
   path: string;
+  /** Where `path` led when the skill was found. Nothing else is ever read as its text. */
+  realPath: string;
+  scope: "user" | "repo";
 }
 
 /** An `agent_type` for subagents. */

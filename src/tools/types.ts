@@ -1,6 +1,5 @@
-// What a tool is, and what a session lends it for one call.
+// What a session gives a tool or a hook to work with.
 import type { ThreadItem } from "../protocol/items.ts";
-import type { CallItem, ToolOutput } from "../protocol/model-items.ts";
 import type { ThreadConfig } from "../protocol/runtime.ts";
 import type { ThreadIdentity } from "../protocol/thread.ts";
 
@@ -37,9 +36,4 @@ export interface CallContext extends TurnContext {
   approve(request: ApprovalRequest): Promise<boolean>;
   /** Says what the call is waiting on. */
   describe(detail: string): void;
-}
-
-/** Runs one thread's calls of some tools. What a call throws goes back to the model as text. */
-export interface ToolSet {
-  run(call: CallItem, context: CallContext): Promise<ToolOutput>;
 }

@@ -75,6 +75,22 @@ test("a flood is cut for the model, the item and the stream", async () => {
   expect(streamed(rig).length).toBeLessThan(1_200_000);
 });
 
+test("a flood is thinned before it reaches the server, and every byte is accounted for", async () => {
+  const environment = await openWorkspace().environment();
+  let [received, dropped, last] = [0, 0, Buffer.alloc(0)];
+  const onStdout = (data) => {
+    received += data.length;
+    last = data;
+  };
+  const handle = await environment.start(
+    { program: { argv: ["sh", "-c", "head -c 200000000 /dev/zero; printf END"] }, cwd: "/", io: "merged", lossy: true },
+    { onStdout, onGap: (bytes) => (dropped += bytes) },
+  );
+  await handle.exit;
+  expect([received + dropped, last.at(-1)]).toEqual([200_000_003, "D".charCodeAt(0)]);
+  expect(received).toBeLessThan(50_000_000);
+});
+
 test("a cut never splits a character", () => {
   const output = new ClippedOutput(64);
   for (const byte of Buffer.from("é😀".repeat(100))) output.add(Buffer.of(byte));
@@ -166,7 +182,7 @@ test("an image is known by its bytes, and anything else is refused without waiti
   await rig.run(shell("mkfifo fifo.png; truncate -s 30M big.png"));
   const view = (path: string) => rig.run(call("view_image", { path }));
   expect(await view("a.jpg")).toBe(`data:image/png;base64,${PNG.toString("base64")}`);
-  expect(await readImage(join(rig.cwd, "a.jpg"))).toBe(await view("a.jpg"));
+  expect(await readImage(await rig.environment(), join(rig.cwd, "a.jpg"))).toBe(await view("a.jpg"));
   expect(await view("text.png")).toMatch(/not a PNG/);
   expect(await view("fifo.png")).toMatch(/not a regular file/);
   expect(await view("big.png")).toMatch(/over the limit/);

@@ -18,7 +18,7 @@ async function fire(event: any, hooks: object[], fields = BASH) {
     displayOrder: 0,
   };
   const rig = openWorkspace({}, {}, { hooks: hooks.map((hook) => ({ ...defaults, ...hook })) });
-  const outcome = await runHooks(rig.launcher, event, fields, rig.context);
+  const outcome = await runHooks(await rig.environment(), event, fields, rig.context);
   return { ...outcome, rig, runs: rig.seen("hook/completed").map(({ run }) => run) };
 }
 

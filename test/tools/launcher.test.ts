@@ -4,9 +4,11 @@ import { resolve } from "node:path";
 import { Worker } from "node:worker_threads";
 import { expect, test, vi } from "vitest";
 import type { Launcher, SpawnSpec } from "../../src/environment/local/process/launcher.ts";
-import { runToEnd } from "../../src/environment/local/process/run-to-end.ts";
+import { runToEnd as collect } from "../../src/environment/run-to-end.ts";
 import { DAEMON, daemonPid, dies, isAlive, openLauncher } from "./support.ts";
 
+const runToEnd = (launcher: Launcher, spec: SpawnSpec, limits: any) =>
+  collect((listeners) => launcher.spawn(spec, listeners), limits);
 const shell = (script: string, io?: SpawnSpec["io"]): SpawnSpec => ({
   command: "sh",
   args: ["-c", script],

@@ -10,7 +10,6 @@ import { changedLines } from "../../src/tools/patch/changed-lines.ts";
 import { patchInCommand } from "../../src/tools/patch/heredoc.ts";
 import { parsePatch } from "../../src/tools/patch/parse-patch.ts";
 import { planPatch } from "../../src/tools/patch/plan-patch.ts";
-import { writePatch } from "../../src/tools/patch/write-patch.ts";
 import { call, patch, patchText, shell } from "./rig.ts";
 import { openWorkspace, read, scratchFolder, writeFiles } from "./support.ts";
 
@@ -22,6 +21,11 @@ const edited = (text: string, lines: string[]) =>
     text,
     (parsePatch(`*** Begin Patch\n*** Update File: f\n${lines.join("\n")}\n*** End Patch`)[0] as any).hunks,
   );
+
+const planOf = async (rig, text: string, cwd = rig.cwd) =>
+  planPatch(parsePatch(text), cwd, await rig.environment(), rig.context.signal);
+const writePlan = async (rig, { files }) =>
+  (await rig.environment()).write(Array.from(files, ([path, transition]) => ({ path, ...transition })));
 
 const snapshot = (folder: string) =>
   Object.fromEntries(
@@ -99,7 +103,7 @@ test("the diff around a patch's edits gives the patched file, with full context,
       before,
       given.flatMap(({ lines }) => ["@@", ...lines]),
     );
-    const hunks = changedLines(before, text, edits);
+    const hunks = changedLines(before, text, Infinity, edits);
     const [old, next] = [before.split("\n"), text.split("\n")];
     for (const { oldStart, oldLines, newStart, newLines, lines } of hunks) {
       const shown = (other: string) => lines.flatMap((line) => ([other, "\\"].includes(line[0]!) ? [] : line.slice(1)));
@@ -112,8 +116,9 @@ test("the diff around a patch's edits gives the patched file, with full context,
   fc.assert(property, { ...SEEDED, numRuns: 2000 });
 });
 
-test("no input crashes the patcher or half applies", () => {
-  const root = scratchFolder();
+test("no input crashes the patcher or half applies", async () => {
+  const rig = openWorkspace();
+  const root = rig.cwd;
   const path = fc.constantFrom("a", "b", "d", "d/c", "a/x", "new/y", "new", "x".repeat(300), "");
   const body = fc.array(fc.constantFrom("@@", "@@ one", " one", "-one", "-two", "+three", "+", "", "*** End of File"), {
     maxLength: 3,
@@ -129,15 +134,15 @@ test("no input crashes the patcher or half applies", () => {
     .tuple(patches, fc.nat(80), fc.string({ unit: "binary" }))
     .map(([text, at, junk]) => text.slice(0, at) + junk.replace(/[./]/g, "") + text.slice(at + 1).replaceAll("/", ""));
   const outcomes = new Set<string>();
-  const property = fc.property(fc.oneof(patches, patches, damaged), (text) => {
+  const property = fc.asyncProperty(fc.oneof(patches, patches, damaged), async (text) => {
     fc.pre(!/: *\//.test(text));
     const cwd = fs.mkdtempSync(join(root, "run-"));
     writeFiles(cwd, { a: "one\ntwo\n", b: "one", "d/c": "two\r\n" });
     const before = snapshot(cwd);
     let plan;
     try {
-      plan = planPatch(parsePatch(text), cwd, () => true);
-      writePatch(plan);
+      plan = await planOf(rig, text, cwd);
+      expect(await writePlan(rig, plan)).toBe(true);
     } catch (error) {
       outcomes.add(plan ? "rolled back" : "refused");
       expect(error).toBeInstanceOf(HeddleError);
@@ -150,7 +155,7 @@ test("no input crashes the patcher or half applies", () => {
       expect(after[file.slice(cwd.length + 1)] ?? null).toBe(state.after?.bytes.toString() ?? null);
     expect(Object.keys(after).join()).not.toContain(".heddle-");
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
   expect([...outcomes].sort()).toEqual(["applied", "refused", "rolled back"]);
 });
 
@@ -185,6 +190,7 @@ test("the turn's diff adds up its patches, and git can apply it", async () => {
     diff: expect.stringMatching(/^@@/),
   });
 
+  rig.tools.endTurn();
   const copy = scratchFolder();
   writeFiles(copy, files);
   execFileSync("git", ["apply"], { cwd: copy, input: rig.seen("turn/diff/updated").at(-1).diff, stdio: "pipe" });
@@ -227,15 +233,15 @@ test("patches that wait for approval side by side lose no update", async () => {
 
 test("a folder swapped for a symlink, during an approval or after planning, is not followed", async () => {
   const rig = openWorkspace({ approvalPolicy: "untrusted" }, { "d/x": "" });
-  const plan = planPatch(parsePatch(patchText("*** Add File: d/new", "+x")), rig.cwd, () => true);
+  const plan = await planOf(rig, patchText("*** Add File: d/new", "+x"));
   rig.answer = () => {
     fs.rmSync(join(rig.cwd, "d"), { recursive: true });
     fs.symlinkSync("..", join(rig.cwd, "d"));
     return true;
   };
   expect(await rig.run(patch("*** Add File: d/new", "+x"))).toMatch(/not approved/);
-  expect(() => writePatch(plan)).toThrow(/was replaced/);
-  expect(fs.readdirSync(rig.root)).toEqual(["work"]);
+  await expect(writePlan(rig, plan)).rejects.toThrow(/could not be written/);
+  expect(fs.readdirSync(rig.root)).toEqual(["home", "work"]);
 });
 
 test("an update goes through a symlink in the workspace, and a deletion takes only the link", async () => {
@@ -244,4 +250,28 @@ test("an update goes through a symlink in the workspace, and a deletion takes on
   await rig.run(patch("*** Update File: link", "-one", "+1"));
   await rig.run(patch("*** Delete File: link"));
   expect(snapshot(rig.cwd)).toEqual({ target: "1\n" });
+});
+
+test("patches of one file that are called at once lose no update", async () => {
+  const numbers = Array.from({ length: 30 }, (_, index) => index);
+  const rig = openWorkspace({}, { a: numbers.map((index) => `old ${index}\n`).join("") });
+  await Promise.all(numbers.map((index) => rig.run(patch("*** Update File: a", `-old ${index}`, `+new ${index}`))));
+  expect(read(rig.cwd, "a")).not.toContain("old");
+});
+
+test("a plan is not written over a file that has changed since", async () => {
+  const rig = openWorkspace({}, { a: "one\n" });
+  const plan = await planOf(rig, patchText("*** Add File: b", "+", "*** Update File: a", "-one", "+two"));
+  writeFiles(rig.cwd, { a: "six\n" });
+  expect([await writePlan(rig, plan), snapshot(rig.cwd)]).toEqual([false, { a: "six\n" }]);
+});
+
+test("the turn's diffs stay in proportion to its patches, and the last is whole", async () => {
+  const rig = openWorkspace();
+  const lines = Array.from({ length: 100 }, (_, index) => `+line ${index} of a new file`);
+  for (let index = 0; index < 200; index++) await rig.run(patch(`*** Add File: f${index}`, ...lines));
+  rig.tools.endTurn();
+  const diffs = rig.seen("turn/diff/updated").map(({ diff }) => diff);
+  expect(diffs.at(-1).match(/^diff/gm)).toHaveLength(200);
+  expect(diffs.join("").length).toBeLessThan(8 * diffs.at(-1).length);
 });

@@ -1,8 +1,10 @@
-// WorkspaceTools with a context that records what a session would be told. It also runs outside vitest.
+// A toolbox with a session that records what it is told. It also runs outside vitest.
+import { Toolbox } from "../../actors/session/toolbox.ts";
+import { LocalExecutor } from "../../src/environment/local/local-executor.ts";
 import type { Launcher } from "../../src/environment/local/process/launcher.ts";
+import { HeddleError } from "../../src/protocol/errors.ts";
 import { textOf } from "../../src/protocol/model-items.ts";
 import { SandboxPolicy } from "../../src/protocol/settings.ts";
-import { WorkspaceTools } from "../../src/tools/workspace/workspace-tools.ts";
 
 export const WORKSPACE = { type: "workspaceWrite" };
 export const READ_ONLY = { type: "readOnly" };
@@ -29,6 +31,7 @@ export const settingsOf = (cwd: string, sandbox: object = WORKSPACE): any => ({
   approvalPolicy: "never",
   sandbox: SandboxPolicy.parse(sandbox),
   permissionProfile: null,
+  dynamicTools: [],
 });
 
 export interface Setup {
@@ -40,7 +43,6 @@ export interface Setup {
 }
 
 export function openRig(launcher: Launcher, { home, settings, agent = null, environment, hooks = [] }: Setup) {
-  const tools = new WorkspaceTools(launcher);
   const notifications: any[] = [];
   const completed: any[] = [];
   const approvals: any[] = [];
@@ -53,17 +55,22 @@ export function openRig(launcher: Launcher, { home, settings, agent = null, envi
     secretNames: [],
     ...environment,
   };
+  const thread = { id: "thread-1", sessionId: "thread-1", agent, ephemeral: true };
+  const config: any = { settings, runtime: { shellEnvironment, hooks, skills: [] } };
+  const host = { openExecutor: async () => new LocalExecutor(launcher, home, thread) };
+  const tools = new Toolbox({ host, config, spec: { thread } } as any);
   let calls = 0;
   const rig = {
     tools,
+    environment: () => tools.environment(config),
     completed,
     approvals,
     answer: (): boolean | Promise<boolean> => true,
     seen: (method: string) => notifications.filter((message) => message.method === method),
     context: {
       home,
-      thread: { id: "thread-1", agent, ephemeral: true },
-      config: { settings, runtime: { shellEnvironment, hooks } },
+      thread,
+      config,
       turnId: "turn-1",
       signal: new AbortController().signal,
       notify: (method, params) => notifications.push({ method, ...params }),
@@ -75,10 +82,12 @@ export function openRig(launcher: Launcher, { home, settings, agent = null, envi
     } as any,
     /** What the model would read. */
     run: (step: any, overrides = {}): Promise<string> =>
-      tools.run({ call_id: `call-${++calls}`, ...step }, { ...rig.context, ...overrides }).then(
-        (output: any) => (typeof output === "string" ? output : (output[0].image_url ?? textOf(output))),
-        (error) => `ERROR ${error.message}`,
-      ),
+      tools
+        .run({ item: { call_id: `call-${++calls}`, ...step }, context: { ...rig.context, ...overrides } } as any)
+        .then(
+          (output: any) => (typeof output === "string" ? output : (output[0].image_url ?? textOf(output))),
+          (error) => (error instanceof HeddleError ? `ERROR ${error.message}` : Promise.reject(error)),
+        ),
   };
   return rig;
 }

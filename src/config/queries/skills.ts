@@ -4,7 +4,7 @@ import { type ConfiguredSkills, skillsOf } from "../skills.ts";
 import { type ByFolder, forEachFolder } from "./folders.ts";
 
 export interface SkillsEntry {
-  skills: (ConfiguredSkills["skills"][number] & { pluginId: null })[];
+  skills: (Omit<ConfiguredSkills["skills"][number], "realPath"> & { pluginId: null })[];
 }
 
 /** `skills/list`. */
@@ -14,5 +14,5 @@ export const listSkills = (
 ): Promise<ByFolder<SkillsEntry>> =>
   forEachFolder<SkillsEntry>(loader, cwds, { skills: [] }, async (stack) => {
     const { skills, errors } = await skillsOf(stack, readableProject(stack, stack.cwd), []);
-    return { skills: skills.map((skill) => ({ ...skill, pluginId: null })), errors };
+    return { skills: skills.map(({ realPath: _, ...skill }) => ({ ...skill, pluginId: null })), errors };
   });

@@ -1,7 +1,6 @@
 // Runs the user's hooks for one event. They run outside the sandbox, which is why only trusted ones do.
-import type { Launcher } from "../../environment/local/process/launcher.ts";
-import { runToEnd } from "../../environment/local/process/run-to-end.ts";
-import { commandEnvironment } from "../../environment/local/sandbox/environment.ts";
+import type { Environment, ProcessRequest } from "../../environment/environment.ts";
+import { runToEnd } from "../../environment/run-to-end.ts";
 import { toSeconds } from "../../protocol/items.ts";
 import type { HookConfig } from "../../protocol/runtime.ts";
 import { rolloutPath } from "../../protocol/thread.ts";
@@ -42,7 +41,12 @@ function inputOf(event: HookConfig["event"], fields: Fields, { home, thread, con
   });
 }
 
-async function runHook(launcher: Launcher, hook: HookConfig, fields: Fields, context: TurnContext): Promise<Verdict> {
+async function runHook(
+  environment: Environment,
+  hook: HookConfig,
+  fields: Fields,
+  context: TurnContext,
+): Promise<Verdict> {
   const { event, sourcePath, source, displayOrder, statusMessage, timeoutMs } = hook;
   const startedAtMs = Date.now();
   const label = event.replace(/\B[A-Z]/g, "-$&").toLowerCase();
@@ -62,14 +66,13 @@ async function runHook(launcher: Launcher, hook: HookConfig, fields: Fields, con
     run: { ...run, status: "running", completedAt: null, durationMs: null, entries: [] },
   });
 
-  const { settings, runtime } = context.config;
-  const env = commandEnvironment(runtime.shellEnvironment);
-  const spec = { command: process.env.SHELL || "/bin/sh", args: ["-c", hook.command], cwd: settings.cwd, env };
-  const limits = { timeoutMs, maxOutputBytes: MAX_OUTPUT_BYTES, signal: context.signal };
-  const verdict = verdictOf(
-    hook,
-    await runToEnd(launcher, spec, { ...limits, input: inputOf(event, fields, context) }),
-  );
+  const request: ProcessRequest = {
+    program: { script: hook.command, shell: environment.shell, login: false },
+    cwd: context.config.settings.cwd,
+  };
+  const input = inputOf(event, fields, context);
+  const limits = { input, timeoutMs, maxOutputBytes: MAX_OUTPUT_BYTES, signal: context.signal };
+  const verdict = verdictOf(hook, await runToEnd((listeners) => environment.start(request, listeners), limits));
 
   const endedAtMs = Date.now();
   const times = { completedAt: toSeconds(endedAtMs), durationMs: endedAtMs - startedAtMs };
@@ -79,7 +82,7 @@ async function runHook(launcher: Launcher, hook: HookConfig, fields: Fields, con
 
 /** Runs the matching hooks side by side. One that fails is reported to the client and blocks nothing. */
 export async function runHooks(
-  launcher: Launcher,
+  environment: Environment,
   event: HookConfig["event"],
   fields: Fields,
   context: TurnContext,
@@ -87,7 +90,7 @@ export async function runHooks(
   const hooks = context.config.runtime.hooks.filter(
     (hook) => hook.event === event && hook.enabled && hook.trustStatus === "trusted" && matches(hook, fields),
   );
-  const verdicts = await Promise.all(hooks.map((hook) => runHook(launcher, hook, fields, context)));
+  const verdicts = await Promise.all(hooks.map((hook) => runHook(environment.unconfined(), hook, fields, context)));
   const texts = (kind: Verdict["entries"][number]["kind"]): string[] =>
     verdicts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind).map(({ text }) => text));
 

@@ -1,6 +1,6 @@
 // What a hook's exit code and output mean.
 import * as z from "zod";
-import type { RunResult } from "../../environment/local/process/run-to-end.ts";
+import type { RunResult } from "../../environment/run-to-end.ts";
 import { describeIssues } from "../../protocol/errors.ts";
 import type { HookConfig } from "../../protocol/runtime.ts";
 

@@ -1,8 +1,8 @@
 import { basename, dirname, join } from "node:path";
+import type { FileReader } from "../../environment/environment.ts";
+import { readMarkdown } from "../../environment/markdown-file.ts";
 import { messageOf } from "../../protocol/errors.ts";
 import type { Skill } from "../../protocol/runtime.ts";
-import { readMarkdown } from "../../support/markdown-file.ts";
-import type { TrackedReads } from "../../support/tracked-reads.ts";
 
 const SKILL_FILE = "SKILL.md";
 const MAX_DEPTH = 6;
@@ -11,17 +11,17 @@ const MAX_FRONT_MATTER_BYTES = 16 << 10;
 
 export interface SkillRoot {
   path: string;
-  scope: "user" | "repo";
+  scope: Skill["scope"];
 }
 
 export interface FoundSkills {
-  skills: (Skill & Pick<SkillRoot, "scope">)[];
+  skills: Skill[];
   errors: { path: string; message: string }[];
 }
 
 /** The SKILL.md files under a root, nearest first. What lies inside a skill's folder belongs to that skill. */
-function skillFiles(reads: TrackedReads, root: string, errors: FoundSkills["errors"]): string[] {
-  const files: string[] = [];
+async function skillFiles(files: FileReader, root: string, errors: FoundSkills["errors"]): Promise<string[]> {
+  const paths: string[] = [];
   const queue = [{ folder: root, depth: 0 }];
   for (const { folder, depth } of queue) {
     if (queue.length > MAX_FOLDERS_PER_ROOT) {
@@ -29,9 +29,9 @@ function skillFiles(reads: TrackedReads, root: string, errors: FoundSkills["erro
       break;
     }
     try {
-      const names = reads.names(folder);
+      const names = await files.names(folder);
       const isSkill = names.includes(SKILL_FILE);
-      if (isSkill) files.push(join(folder, SKILL_FILE));
+      if (isSkill) paths.push(join(folder, SKILL_FILE));
       if ((isSkill && depth > 0) || depth === MAX_DEPTH) continue;
       for (const name of names) {
         if (!name.startsWith(".") && name !== "node_modules")
@@ -41,23 +41,22 @@ function skillFiles(reads: TrackedReads, root: string, errors: FoundSkills["erro
       errors.push({ path: folder, message: messageOf(error) });
     }
   }
-  return files;
+  return paths;
 }
 
 /** A skill that cannot be read is reported, and does not hide the others. */
-export async function findSkills(reads: TrackedReads, roots: readonly SkillRoot[]): Promise<FoundSkills> {
+export async function findSkills(files: FileReader, roots: readonly SkillRoot[]): Promise<FoundSkills> {
   const found: FoundSkills = { skills: [], errors: [] };
   const seen = new Set<string>();
   for (const { path: root, scope } of roots) {
-    for (const path of skillFiles(reads, root, found.errors)) {
+    for (const path of await skillFiles(files, root, found.errors)) {
       const { frontMatterOf } = await import("./front-matter.ts");
       try {
-        const text = readMarkdown(reads, path, MAX_FRONT_MATTER_BYTES);
-        const target = reads.realPath(path);
-        if (text === null || seen.has(target)) continue;
-        seen.add(target);
-        const { name = basename(dirname(path)), description } = frontMatterOf(text);
-        found.skills.push({ name, description, path, scope });
+        const file = await readMarkdown(files, path, MAX_FRONT_MATTER_BYTES);
+        if (!file || seen.has(file.realPath)) continue;
+        seen.add(file.realPath);
+        const { name = basename(dirname(path)), description } = frontMatterOf(file.text);
+        found.skills.push({ name, description, path, realPath: file.realPath, scope });
       } catch (error) {
         found.errors.push({ path, message: messageOf(error).split("\n")[0] ?? "" });
       }

@@ -1,4 +1,4 @@
-import { invalidParams } from "../../protocol/errors.ts";
+import { HeddleError, invalidParams } from "../../protocol/errors.ts";
 import { LineFinder } from "./line-finder.ts";
 import type { Hunk, HunkLine } from "./parse-patch.ts";
 
@@ -15,14 +15,14 @@ export interface Edit {
 const withoutBom = (text: string): string => (text.startsWith(BOM) ? text.slice(1) : text);
 
 /** Where a hunk fits at or after `from`, and the lines of it that do. */
-function place(hunk: Hunk, finder: LineFinder, from: number, total: number): { start: number; lines: HunkLine[] } {
+function locate(hunk: Hunk, finder: LineFinder, from: number, total: number): { start: number; lines: HunkLine[] } {
   let next = from;
   for (const anchor of hunk.anchors) {
     next = finder.findAnchor(anchor, next) + 1;
     if (next === 0) throw invalidParams(`the line after "@@" was not found:\n${anchor}`);
   }
   const { lines, anchors, atEndOfFile } = hunk;
-  const old = lines.filter(({ mark }) => mark !== "+").map(({ text }) => text);
+  const old = lines.filter(({ sign }) => sign !== "+").map(({ text }) => text);
   if (old.length === 0) return { start: anchors.length > 0 && !atEndOfFile ? next : total, lines };
   if (from === 0) old[0] = withoutBom(old[0] ?? "");
 
@@ -36,7 +36,7 @@ function place(hunk: Hunk, finder: LineFinder, from: number, total: number): { s
   if (start >= 0) return { start, lines };
   // A blank last line may only stand for the final newline, or the gap before the next hunk.
   const last = lines.at(-1);
-  const shorter = last?.mark === " " && last.text === "" && old.length > 1 ? find(old.slice(0, -1)) : -1;
+  const shorter = last?.sign === " " && last.text === "" && old.length > 1 ? find(old.slice(0, -1)) : -1;
   if (shorter >= 0) return { start: shorter, lines: lines.slice(0, -1) };
   throw invalidParams(`these lines were not found:\n${old.slice(0, QUOTED_LINES).join("\n")}`);
 }
@@ -58,7 +58,7 @@ export function applyHunks(original: string, hunks: Hunk[]): { text: string; edi
     while (cursor < end) output.push(source[cursor++] ?? "");
   };
   for (const hunk of hunks) {
-    const { start, lines } = place(hunk, finder, cursor, source.length);
+    const { start, lines } = locate(hunk, finder, cursor, source.length);
     if (start === source.length) {
       // Later hunks may still change what comes before.
       for (const { text } of lines) appended.push(text + carriageReturn);
@@ -66,9 +66,9 @@ export function applyHunks(original: string, hunks: Hunk[]): { text: string; edi
     }
     keepUpTo(start);
     const shift = output.length - cursor;
-    for (const { mark, text } of lines) {
-      if (mark === "+") output.push(text + carriageReturn);
-      else if (mark === " ") keepUpTo(cursor + 1);
+    for (const { sign, text } of lines) {
+      if (sign === "+") output.push(text + carriageReturn);
+      else if (sign === " ") keepUpTo(cursor + 1);
       else cursor++;
     }
     edits.push({ from: start, to: cursor, growth: output.length - cursor - shift });
@@ -78,4 +78,18 @@ export function applyHunks(original: string, hunks: Hunk[]): { text: string; edi
   const result = output.concat(appended, "").join("\n");
   const text = unfinished ? result.replace(/\r?\n$/, "") : result;
   return { text: body === original ? text : BOM + withoutBom(text), edits };
+}
+
+/** `applyHunks` as a killable task, which returns the failure that it expects. */
+export function patchBytes(input: {
+  bytes: Uint8Array;
+  hunks: Hunk[];
+}): { bytes: Uint8Array; edits: Edit[] } | { misfit: string } {
+  try {
+    const { text, edits } = applyHunks(new TextDecoder("utf-8", { ignoreBOM: true }).decode(input.bytes), input.hunks);
+    return { bytes: new TextEncoder().encode(text), edits };
+  } catch (error) {
+    if (error instanceof HeddleError) return { misfit: error.message };
+    throw error;
+  }
 }

@@ -16,6 +16,9 @@ const READINGS: Reading[] = [
   (line) => plainPunctuation(line).trim(),
 ];
 
+/** An index costs about as much as this many passes over the file, and far more memory. Most patches need none. */
+const MAX_SCANS = 12;
+
 interface Index {
   lines: string[];
   /** The positions of each line, in order. */
@@ -32,13 +35,13 @@ function firstAtLeast(sorted: number[], least: number): number {
   return low;
 }
 
-/** Tries only the places of the run's rarest line, so that many hunks do not each cost a pass over the file. */
+/** Tries only the positions of the run's rarest line, so that many hunks do not each cost a pass over the file. */
 function search({ lines, positions }: Index, run: string[], from: number): number {
-  const placesOf = run.map((line) => positions.get(line) ?? []);
-  const places = placesOf.reduce((rarest, other) => (other.length < rarest.length ? other : rarest));
-  const offset = placesOf.indexOf(places);
-  for (let next = firstAtLeast(places, from + offset); next < places.length; next++) {
-    const start = (places[next] ?? 0) - offset;
+  const candidatesOf = run.map((line) => positions.get(line) ?? []);
+  const candidates = candidatesOf.reduce((rarest, other) => (other.length < rarest.length ? other : rarest));
+  const offset = candidatesOf.indexOf(candidates);
+  for (let next = firstAtLeast(candidates, from + offset); next < candidates.length; next++) {
+    const start = (candidates[next] ?? 0) - offset;
     if (run.every((line, index) => lines[start + index] === line)) return start;
   }
   return -1;
@@ -47,6 +50,7 @@ function search({ lines, positions }: Index, run: string[], from: number): numbe
 export class LineFinder {
   readonly #lines: string[];
   readonly #indexes = new Map<Reading, Index>();
+  #scannedLines = 0;
 
   constructor(lines: string[]) {
     this.#lines = lines;
@@ -54,10 +58,9 @@ export class LineFinder {
 
   /** The first position at or after `from` where `run`, which is not empty, starts; or -1. */
   find(run: string[], from: number, readings: Reading[] = READINGS): number {
-    const guess = readings === READINGS && this.#indexes.size === 0 ? this.#guess(run, from) : -1;
-    if (guess >= 0) return guess;
     for (const reading of readings) {
-      const start = search(this.#indexFor(reading), run.map(reading), from);
+      const wanted = run.map(reading);
+      const start = this.#mayScan ? this.#scan(wanted, from, reading) : search(this.#indexFor(reading), wanted, from);
       if (start >= 0) return start;
     }
     return -1;
@@ -68,12 +71,21 @@ export class LineFinder {
     return this.find([anchor], from, READINGS.slice(2));
   }
 
-  /** A run mostly lies where its longest line next occurs. While that holds, the file needs no index. */
-  #guess(run: string[], from: number): number {
-    const longest = run.reduce((best, line) => (line.length > best.length ? line : best));
-    const offset = run.indexOf(longest);
-    const start = this.#lines.indexOf(longest, from + offset) - offset;
-    return run.every((line, index) => this.#lines[start + index] === line) ? start : -1;
+  #scan(run: string[], from: number, reading: Reading): number {
+    const matches = (line: string, position: number): boolean => {
+      this.#scannedLines++;
+      return reading(this.#lines[position] ?? "") === line;
+    };
+    for (let start = from; start + run.length <= this.#lines.length; start++) {
+      if (run.every((line, index) => matches(line, start + index))) return start;
+      // Among repeated lines a run matches far before it fails, again and again.
+      if (!this.#mayScan) return search(this.#indexFor(reading), run, start);
+    }
+    return -1;
+  }
+
+  get #mayScan(): boolean {
+    return this.#scannedLines < MAX_SCANS * this.#lines.length;
   }
 
   #indexFor(reading: Reading): Index {

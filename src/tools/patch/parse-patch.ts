@@ -2,7 +2,7 @@
 import { HeddleError, invalidParams } from "../../protocol/errors.ts";
 
 export interface HunkLine {
-  mark: " " | "-" | "+";
+  sign: " " | "-" | "+";
   text: string;
 }
 
@@ -44,7 +44,7 @@ function parseHunks(body: string[], firstLine: number): Hunk[] {
   body.forEach((line, index) => {
     const last = hunks.at(-1);
     // A blank context line often arrives without its space.
-    const mark = line[0] ?? " ";
+    const sign = line[0] ?? " ";
     if (line.startsWith("@@")) {
       const hunk = last?.lines.length === 0 ? last : open();
       // The line numbers of a unified diff are of no use here, and name no line.
@@ -54,8 +54,8 @@ function parseHunks(body: string[], firstLine: number): Hunk[] {
       last.atEndOfFile = true;
     } else if (line === "" && (!last || last.atEndOfFile)) {
       // A separator.
-    } else if ((mark === " " || mark === "-" || mark === "+") && !last?.atEndOfFile) {
-      (last ?? open()).lines.push({ mark, text: line.slice(1) });
+    } else if ((sign === " " || sign === "-" || sign === "+") && !last?.atEndOfFile) {
+      (last ?? open()).lines.push({ sign, text: line.slice(1) });
     } else {
       throw misread(firstLine + index, 'expected "@@", or a line that starts with a space, "-" or "+".');
     }

@@ -1,10 +1,10 @@
 // One running command: its item, its output, and the calls that wait on it.
-import { setMaxListeners } from "node:events";
 import { StringDecoder } from "node:string_decoder";
-import type { Launcher, ProcessExit, ProcessHandle, SpawnSpec } from "../../environment/local/process/launcher.ts";
-import { sandboxRemedy } from "../../environment/local/sandbox/sandbox.ts";
+import type { Environment, ProcessRequest } from "../../environment/environment.ts";
+import type { ProcessExit, ProcessHandle } from "../../environment/process.ts";
 import type { Item } from "../../protocol/items.ts";
 import { BYTES_PER_TOKEN } from "../../protocol/model-items.ts";
+import { ignore } from "../../support/deferred.ts";
 import type { CallContext } from "../types.ts";
 import { ClippedOutput } from "./clipped-output.ts";
 
@@ -13,38 +13,57 @@ const DEFAULT_OUTPUT_TOKENS = 10_000;
 const MAX_KEPT_BYTES = 256 * 1024;
 /** The most that is streamed to the client between two of the model's looks at a command. */
 const MAX_STREAMED_BYTES = 1024 * 1024;
+const TRUNCATED = "\n[… output truncated …]\n";
 
 export class CommandSession {
-  readonly id: number;
   readonly item: Item<"commandExecution">;
-  readonly handle: ProcessHandle;
   readonly hasTerminal: boolean;
-  /** Settles once the item is complete. */
-  readonly ended: Promise<void>;
+  /** Rejects if the environment refuses the command. */
+  readonly started: Promise<ProcessHandle>;
   exit: ProcessExit | null = null;
 
   readonly #context: CallContext;
   readonly #decoder = new StringDecoder();
   readonly #whole = new ClippedOutput(MAX_KEPT_BYTES);
   readonly #waiters = new Set<() => void>();
+  readonly #ended: Promise<void>;
+  #handle: ProcessHandle | undefined;
   #unread = new ClippedOutput(MAX_KEPT_BYTES);
 
-  constructor(id: number, launcher: Launcher, spec: SpawnSpec, item: Item<"commandExecution">, context: CallContext) {
-    this.id = id;
+  constructor(environment: Environment, request: ProcessRequest, item: Item<"commandExecution">, context: CallContext) {
     this.item = item;
-    this.hasTerminal = spec.io === "pty";
+    this.hasTerminal = request.io === "pty";
     this.#context = context;
     const startedAtMs = Date.now();
-    this.handle = launcher.spawn(spec, { onStdout: (data) => this.#record(data) });
-    this.ended = this.handle.exit.then((exit) => this.#finish(exit, Date.now() - startedAtMs));
+    this.started = environment.start(request, {
+      onStdout: (data) => this.#record(data),
+      onGap: (bytes) => this.#recordGap(bytes),
+    });
+    this.#ended = this.started.then(async (handle) => {
+      this.#handle = handle;
+      this.#finish(await handle.exit, Date.now() - startedAtMs);
+    }, ignore);
+  }
+
+  type(text: string): void {
+    void this.#handle?.write(text);
+  }
+
+  interrupt(): void {
+    this.#handle?.signal("SIGINT");
+  }
+
+  /** Resolves once the item is complete. */
+  async kill(): Promise<void> {
+    await this.started.then((handle) => handle.kill(), ignore);
+    await this.#ended;
   }
 
   /** Waits for the exit, but no longer than `yieldMs`. An abort kills the command. */
   async wait(yieldMs: number, signal: AbortSignal): Promise<void> {
     if (this.exit) return;
-    const kill = (): void => void this.handle.kill();
-    // All the calls of a reply listen to the one signal.
-    setMaxListeners(0, signal);
+    if (signal.aborted) return this.kill();
+    const kill = (): void => void this.kill();
     signal.addEventListener("abort", kill);
     await new Promise<void>((resolve) => {
       const stop = (): void => {
@@ -59,12 +78,14 @@ export class CommandSession {
   }
 
   /** Tells the model how the command stands, and what it has printed since the last report. */
-  report(waitedMs: number, maxTokens: number | null | undefined): string {
+  report(waitedMs: number, maxTokens: number | undefined): string {
     const output = this.#unread;
     this.#unread = new ClippedOutput(MAX_KEPT_BYTES);
     return [
       `Wall time: ${(waitedMs / 1000).toFixed(3)} seconds`,
-      this.exit ? `Process exited with code ${this.exit.code}` : `Process running with session ID ${this.id}`,
+      this.exit
+        ? `Process exited with code ${this.exit.code}`
+        : `Process running with session ID ${this.item.processId}`,
       "Output:",
       output.text((maxTokens ?? DEFAULT_OUTPUT_TOKENS) * BYTES_PER_TOKEN),
     ].join("\n");
@@ -76,19 +97,27 @@ export class CommandSession {
     this.#unread.add(data);
     if (!streamed) return;
     const cut = this.#unread.totalBytes >= MAX_STREAMED_BYTES;
-    const delta = cut ? `${this.#decoder.end(data)}\n[… output truncated …]\n` : this.#decoder.write(data);
+    this.#stream(cut ? `${this.#decoder.end(data)}${TRUNCATED}` : this.#decoder.write(data));
+  }
+
+  #stream(delta: string): void {
     if (delta) this.#context.notify("item/commandExecution/outputDelta", { itemId: this.item.id, delta });
 
     const caughtUp = this.#context.backpressure();
     if (!caughtUp) return;
-    const resume = (): void => this.handle.resume();
-    this.handle.pause();
+    const resume = (): void => this.#handle?.resume();
+    this.#handle?.pause();
     caughtUp.then(resume, resume);
   }
 
+  #recordGap(bytes: number): void {
+    if (this.#unread.totalBytes < MAX_STREAMED_BYTES) this.#stream(`${this.#decoder.end()}${TRUNCATED}`);
+    this.#whole.skip(bytes);
+    this.#unread.skip(bytes);
+  }
+
   #finish(exit: ProcessExit, durationMs: number): void {
-    const note = exit.error ?? (exit.code === 1 ? sandboxRemedy(this.#whole.text()) : null);
-    if (note) this.#record(Buffer.from(`${note}\n`));
+    if (exit.error) this.#record(Buffer.from(`${exit.error}\n`));
     this.exit = exit;
     const status = exit.code === 0 ? "completed" : "failed";
     const aggregatedOutput = this.#whole.text();

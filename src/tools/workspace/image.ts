@@ -1,6 +1,4 @@
-import { resolve } from "node:path";
-import { realPathOf } from "../../environment/local/sandbox/paths.ts";
-import { readRegularFile } from "../../environment/local/sandbox/safe-files.ts";
+import type { Environment } from "../../environment/environment.ts";
 import { invalidParams } from "../../protocol/errors.ts";
 
 const MAX_IMAGE_BYTES = 20 * 1024 * 1024;
@@ -13,13 +11,12 @@ const SIGNATURES = Object.entries({
   webp: /^52494646.{8}57454250/,
 });
 
-/** The image at a real path, as a data URL. */
-export function imageAt(realPath: string): string {
-  const { bytes } = readRegularFile(realPath, MAX_IMAGE_BYTES);
+/** The image at a path, as a data URL. */
+export async function readImage(environment: Environment, path: string): Promise<string> {
+  const file = await environment.read(await environment.realPath(path), MAX_IMAGE_BYTES);
+  if (!file) throw invalidParams(`There is no file ${path}.`);
+  const { bytes } = file;
   const format = SIGNATURES.find(([, signature]) => signature.test(bytes.toString("hex", 0, 12)))?.[0];
-  if (!format) throw invalidParams(`${realPath} is not a PNG, JPEG, GIF or WebP image.`);
+  if (!format) throw invalidParams(`${path} is not a PNG, JPEG, GIF or WebP image.`);
   return `data:image/${format};base64,${bytes.toString("base64")}`;
 }
-
-/** An image that the user named, as a data URL. No sandbox applies. */
-export const readImage = async (path: string): Promise<string> => imageAt(realPathOf(resolve(path)));

@@ -5,14 +5,10 @@ import { constants as os } from "node:os";
 import { resolve } from "node:path";
 import type { Readable, Writable } from "node:stream";
 import { builtFile } from "../../../support/built-file.ts";
+import type { ProcessExit } from "../../process.ts";
 import { tagged } from "./descendants.ts";
-import {
-  type LauncherReport,
-  OUTPUT_WINDOW_BYTES,
-  type OutputStream,
-  type ProcessExit,
-  type SpawnSpec,
-} from "./messages.ts";
+import { FloodLimiter } from "./flood-limiter.ts";
+import { type LauncherReport, OUTPUT_WINDOW_BYTES, type OutputStream, type SpawnSpec } from "./messages.ts";
 import { takePipe } from "./pipe-pool.ts";
 
 /** How long after an exit to wait for the end of the output, which a background process may hold open for ever. */
@@ -43,6 +39,7 @@ export class Child {
   readonly #id: number;
   readonly #report: (report: LauncherReport) => void;
   readonly #outputs = new Set<Readable>();
+  readonly #limiter: FloodLimiter | null;
   readonly contained: boolean;
   #process: ChildProcess | null = null;
   #phase: "running" | "draining" | "ended" = "running";
@@ -50,9 +47,10 @@ export class Child {
   #creditBytes = OUTPUT_WINDOW_BYTES;
   #drainTimer: NodeJS.Timeout | undefined;
 
-  constructor(id: number, contained: boolean, report: (report: LauncherReport) => void) {
+  constructor(id: number, { contained, io, lossy }: SpawnSpec, report: (report: LauncherReport) => void) {
     this.#id = id;
-    this.contained = contained;
+    this.contained = contained === true && io !== "pty";
+    this.#limiter = lossy ? new FloodLimiter((data, gapBytes) => this.#pass("stdout", data, gapBytes)) : null;
     this.#report = report;
   }
 
@@ -65,7 +63,8 @@ export class Child {
   async start(spec: SpawnSpec, tag: number): Promise<void> {
     try {
       const argv = [findProgram(spec), ...spec.args];
-      const pipe = spec.io === "merged" && process.platform === "linux" ? await takePipe() : null;
+      const piped = spec.io === "merged" && process.platform === "linux";
+      const pipe = piped ? await takePipe((data) => this.#receive("stdout", data)) : null;
       try {
         if (pipe) this.#read(pipe.reader, "stdout");
         if (this.#phase === "running") this.#spawn(spec, argv, tag, pipe?.writeFd ?? "pipe");
@@ -123,17 +122,25 @@ export class Child {
   #read(output: Readable, stream: OutputStream): void {
     this.#outputs.add(output);
     output.on("error", ignore);
-    // After the end, what a background process prints is read and dropped, so that it neither blocks nor gets SIGPIPE.
-    output.on("data", (data: Buffer) => {
-      if (this.#phase === "ended") return;
-      this.#report({ type: "output", id: this.#id, stream, data });
-      this.#creditBytes -= data.length;
-      if (this.#creditBytes <= 0) output.pause();
-    });
+    output.on("data", (data: Buffer) => this.#receive(stream, data));
     output.once("close", () => {
       this.#outputs.delete(output);
       if (this.#phase === "draining" && this.#outputs.size === 0) this.#end({ code: this.#code, error: null });
     });
+  }
+
+  #receive(stream: OutputStream, data: Buffer): void {
+    // After the end, what a background process prints is read and dropped, so that it neither blocks nor gets SIGPIPE.
+    if (this.#phase === "ended") return;
+    if (this.#limiter && stream === "stdout") this.#limiter.add(data);
+    else this.#pass(stream, data, 0);
+  }
+
+  /** The report is serialised at once, so `data` may be a buffer that is used again. */
+  #pass(stream: OutputStream, data: Buffer, gapBytes: number): void {
+    this.#report({ type: "output", id: this.#id, stream, data, gapBytes });
+    this.#creditBytes -= data.length;
+    if (this.#creditBytes <= 0) for (const output of this.#outputs) output.pause();
   }
 
   #drain(code: number): void {
@@ -153,6 +160,7 @@ export class Child {
   #end(exit: ProcessExit): void {
     if (this.#phase === "ended") return;
     this.#phase = "ended";
+    this.#limiter?.flush();
     clearTimeout(this.#drainTimer);
     for (const output of this.#outputs) output.resume();
     this.#report({ type: "exit", id: this.#id, exit });

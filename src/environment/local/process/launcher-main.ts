@@ -1,5 +1,7 @@
 // The launcher process. It starts programs for its parent, and kills them all when the parent goes.
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import { temporaryPath } from "../files/leftovers.ts";
+import { transact } from "../files/transaction.ts";
 import { Child } from "./child.ts";
 import { inFamily, killDescendants, signalProcess, tagOf } from "./descendants.ts";
 import type { LauncherReport, LauncherRequest } from "./messages.ts";
@@ -49,9 +51,13 @@ function handle(request: LauncherRequest): void {
     if (pendingKills.push(request.ids) === 1) setImmediate(killPending);
     return;
   }
+  if (request.type === "transact") {
+    report({ type: "transacted", outcome: transact(temporaryPath(request.home, ".patch"), request.writes) });
+    return;
+  }
   if (request.type === "spawn") {
     const { id, spec } = request;
-    const child = new Child(id, spec.contained === true && spec.io !== "pty", report);
+    const child = new Child(id, spec, report);
     children.set(id, child);
     void child.start(spec, tagOf(family, id));
     return;

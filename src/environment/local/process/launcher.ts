@@ -3,19 +3,22 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { messageOf } from "../../../protocol/errors.ts";
 import { builtFile } from "../../../support/built-file.ts";
+import type { OutputListeners } from "../../process.ts";
+import type { FileWrite, TransactionOutcome } from "../files/transaction.ts";
 import { inFamily, killDescendants, newFamily } from "./descendants.ts";
 import type { LauncherReport, LauncherRequest, SpawnSpec } from "./messages.ts";
-import { type OutputListeners, type ProcessHandle, RemoteProcess } from "./process-handle.ts";
+import { LaunchedProcess } from "./process-handle.ts";
 
-export type { ProcessExit, SpawnSpec } from "./messages.ts";
-export type { OutputListeners, ProcessHandle } from "./process-handle.ts";
+export type { ProcessHandle } from "../../process.ts";
+export type { SpawnSpec } from "./messages.ts";
 
 /** A small heap is a quick fork. */
 const NODE_FLAGS = ["--max-semi-space-size=1", "--v8-pool-size=1"];
 
 export class Launcher {
-  readonly #processes = new Map<number, RemoteProcess>();
+  readonly #processes = new Map<number, LaunchedProcess>();
   readonly #kills: (() => void)[] = [];
+  readonly #transactions: ((outcome: TransactionOutcome) => void)[] = [];
   readonly #link = {
     send: (request: LauncherRequest): void => this.#send(request),
     kill: (ids: readonly number[]): Promise<void> => this.kill(ids),
@@ -25,8 +28,8 @@ export class Launcher {
   #lastId = 0;
 
   /** A program that cannot be started is reported through the handle's `exit`. */
-  spawn(spec: SpawnSpec, listeners: OutputListeners = {}): ProcessHandle {
-    const handle = new RemoteProcess(++this.#lastId, this.#link, listeners);
+  spawn(spec: SpawnSpec, listeners: OutputListeners = {}): LaunchedProcess {
+    const handle = new LaunchedProcess(++this.#lastId, this.#link, listeners);
     this.#processes.set(handle.id, handle);
     try {
       if (this.#closing) throw new Error("the launcher is closing");
@@ -37,6 +40,15 @@ export class Launcher {
       this.#receive({ type: "exit", id: handle.id, exit: { code: 127, error } });
     }
     return handle;
+  }
+
+  /** The helper writes the files, since it finishes the work even if this process is killed. */
+  async transact(home: string, writes: FileWrite[]): Promise<TransactionOutcome> {
+    if (this.#closing) return { status: "failed", message: "the server is shutting down. Nothing was changed." };
+    this.#helper ??= this.#startHelper();
+    const outcome = new Promise<TransactionOutcome>((resolve) => this.#transactions.push(resolve));
+    this.#send({ type: "transact", home, writes });
+    return outcome;
   }
 
   /** Kills these processes and all that they started, also what one that has exited left running. */
@@ -88,6 +100,8 @@ export class Launcher {
     this.#closing = null;
     for (const id of this.#processes.keys()) this.#receive({ type: "exit", id, exit: { code: 137, error } });
     for (const resolve of this.#kills.splice(0)) resolve();
+    const message = `the launcher process ended (${cause}). Either all of them were changed or none: check which.`;
+    for (const resolve of this.#transactions.splice(0)) resolve({ status: "failed", message });
   }
 
   #send(request: LauncherRequest): void {
@@ -97,6 +111,7 @@ export class Launcher {
 
   #receive(report: LauncherReport): void {
     if (report.type === "killed") this.#kills.shift()?.();
+    else if (report.type === "transacted") this.#transactions.shift()?.(report.outcome);
     else {
       const handle = this.#processes.get(report.id);
       if (report.type === "exit") this.#processes.delete(report.id);
@@ -106,7 +121,8 @@ export class Launcher {
   }
 
   #holdParentWhileBusy(): void {
-    const action = this.#processes.size > 0 || this.#kills.length > 0 || this.#closing ? "ref" : "unref";
+    const awaited = this.#processes.size + this.#kills.length + this.#transactions.length;
+    const action = awaited > 0 || this.#closing ? "ref" : "unref";
     this.#helper?.process[action]();
     this.#helper?.process.channel?.[action]();
   }

@@ -1,4 +1,6 @@
 // What a Launcher and its launcher process say to each other.
+import type { ProcessExit, ProcessIo } from "../../process.ts";
+import type { FileWrite, TransactionOutcome } from "../files/transaction.ts";
 
 export interface SpawnSpec {
   /** A path, or a name to look up on the PATH of `env`. */
@@ -7,23 +9,13 @@ export interface SpawnSpec {
   cwd: string;
   /** The whole environment: nothing is inherited. */
   env: Record<string, string>;
-  /**
-   * - `pipes` (the default): stdin, stdout and stderr are three byte streams.
-   * - `merged`: stdin is empty, and both outputs arrive as stdout, in the order written.
-   * - `pty`: a terminal, whose output arrives as stdout.
-   */
-  io?: "pipes" | "merged" | "pty";
+  io?: ProcessIo;
+  /** A flood of output may be thinned. */
+  lossy?: boolean;
   /** Bytes that the program can read from descriptor 3. A terminal has no such descriptor. */
   descriptor3?: Uint8Array;
   /** The program ends its own descendants when it dies, as a PID namespace does, so they need no tracking. */
   contained?: boolean;
-}
-
-export interface ProcessExit {
-  /** As a shell reports it: 128 plus the signal's number after a signal, and 127 if the program never started. */
-  code: number;
-  /** Why the program could not start, or was lost. */
-  error: string | null;
 }
 
 export type OutputStream = "stdout" | "stderr";
@@ -34,12 +26,14 @@ export type LauncherRequest =
   | { type: "endInput"; id: number }
   | { type: "credit"; id: number; bytes: number }
   | { type: "signal"; id: number; signal: NodeJS.Signals }
+  | { type: "transact"; home: string; writes: FileWrite[] }
   | { type: "kill"; ids: readonly number[] };
 
 export type LauncherReport =
-  | { type: "output"; id: number; stream: OutputStream; data: Buffer }
+  | { type: "output"; id: number; stream: OutputStream; data: Buffer; gapBytes: number }
   | { type: "written"; id: number }
   | { type: "exit"; id: number; exit: ProcessExit }
+  | { type: "transacted"; outcome: TransactionOutcome }
   | { type: "killed" };
 
 /** A process is no longer read once this much of its output is on its way to, or waiting in, the parent. */

@@ -8,6 +8,7 @@ const MAX_IDLE_PIPES = 64;
 const HOLD_A_PIPE = 'exec 3<&0; : | { exec 4<&0; read -r pid rest </proc/self/stat; echo "$pid"; read -r rest <&3; }';
 const READ = constants.O_RDONLY | constants.O_NONBLOCK;
 
+const readBuffer = Buffer.allocUnsafeSlow(64 * 1024);
 const idle: number[] = [];
 
 async function createPipe(): Promise<number> {
@@ -23,12 +24,26 @@ async function createPipe(): Promise<number> {
   }
 }
 
+/** Opens a pipe by its name under /proc. All reads share one buffer, so a flood makes no garbage: `onData` must copy. */
+export function readPipe(path: string, onData: (data: Buffer) => void): Socket {
+  const callback = (bytes: number): boolean => {
+    onData(readBuffer.subarray(0, bytes));
+    return true;
+  };
+  return new Socket({
+    fd: openSync(path, READ),
+    readable: true,
+    writable: false,
+    onread: { buffer: readBuffer, callback },
+  });
+}
+
 /** The caller closes `writeFd`. The pipe is used again only if `reader` reaches its end, so it has no writer left. */
-export async function takePipe(): Promise<{ reader: Socket; writeFd: number }> {
+export async function takePipe(onData: (data: Buffer) => void): Promise<{ reader: Socket; writeFd: number }> {
   const keeper = idle.pop() ?? (await createPipe());
   const path = `/proc/self/fd/${keeper}`;
   const writeFd = openSync(path, constants.O_WRONLY);
-  const reader = new Socket({ fd: openSync(path, READ), readable: true, writable: false });
+  const reader = readPipe(path, onData);
   reader.once("close", () => {
     if (reader.readableEnded && idle.length < MAX_IDLE_PIPES) idle.push(keeper);
     else closeSync(keeper);

@@ -1,40 +1,14 @@
-import {
-  type LauncherReport,
-  type LauncherRequest,
-  OUTPUT_WINDOW_BYTES,
-  type OutputStream,
-  type ProcessExit,
-} from "./messages.ts";
-
-export interface OutputListeners {
-  onStdout?(data: Buffer): void;
-  onStderr?(data: Buffer): void;
-}
-
-/** A process that a Launcher started. No method throws or rejects, and after the exit only `kill` does anything. */
-export interface ProcessHandle {
-  /** Names the process to its Launcher; it is no pid. */
-  readonly id: number;
-  /** Settles after the last output has been delivered. */
-  readonly exit: Promise<ProcessExit>;
-  /** Settles once the process has taken the bytes, or never will. Await it to write no faster than the process reads. */
-  write(data: string | Uint8Array): Promise<void>;
-  endInput(): void;
-  /** Output already on its way, up to half a megabyte, is still delivered; then the process blocks. */
-  pause(): void;
-  resume(): void;
-  /** Signals its process group, to ask it to stop. */
-  signal(signal: NodeJS.Signals): void;
-  /** Kills it and all that it started, even if it has itself exited, and waits for its exit. */
-  kill(): Promise<void>;
-}
+import type { OutputListeners, ProcessExit, ProcessHandle } from "../../process.ts";
+import { type LauncherReport, type LauncherRequest, OUTPUT_WINDOW_BYTES } from "./messages.ts";
 
 interface LauncherLink {
   send(request: LauncherRequest): void;
   kill(ids: readonly number[]): Promise<void>;
 }
 
-export class RemoteProcess implements ProcessHandle {
+/** A process that a Launcher started. */
+export class LaunchedProcess implements ProcessHandle {
+  /** Names the process to its Launcher; it is no pid. */
   readonly id: number;
   readonly exit: Promise<ProcessExit>;
   readonly #link: LauncherLink;
@@ -82,7 +56,7 @@ export class RemoteProcess implements ProcessHandle {
   }
 
   receive(report: LauncherReport): void {
-    if (report.type === "output") this.#deliver(report.stream, report.data);
+    if (report.type === "output") this.#deliver(report);
     else if (report.type === "written") this.#writes.shift()?.();
     else if (report.type === "exit") {
       this.#settle?.(report.exit);
@@ -91,7 +65,8 @@ export class RemoteProcess implements ProcessHandle {
     }
   }
 
-  #deliver(stream: OutputStream, data: Buffer): void {
+  #deliver({ stream, data, gapBytes }: Extract<LauncherReport, { type: "output" }>): void {
+    if (gapBytes > 0) this.#listeners.onGap?.(gapBytes);
     if (stream === "stdout") this.#listeners.onStdout?.(data);
     else this.#listeners.onStderr?.(data);
     this.#consumedBytes += data.length;

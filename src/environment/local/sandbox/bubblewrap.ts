@@ -2,8 +2,8 @@
 import { existsSync, statSync } from "node:fs";
 import { isAbsolute } from "node:path";
 import { HeddleError, invalidRequest } from "../../../protocol/errors.ts";
+import { entryAt, lineageOf, presenceOf, realPathOf } from "../files/paths.ts";
 import type { SpawnSpec } from "../process/launcher.ts";
-import { entryAt, lineageOf, presenceOf, realPathOf } from "./paths.ts";
 import { type Policy, type Rule, temporaryFolders } from "./policy.ts";
 import { hasSeccompFilter, seccompFilter } from "./seccomp.ts";
 import { findSystemProgram } from "./system-program.ts";
@@ -80,7 +80,7 @@ export function inBubblewrap(policy: Policy, spec: SpawnSpec): SpawnSpec {
   if (policy.accessTo(tmpdir ?? slashTmp) !== "write") env.TMPDIR = "/dev/shm";
 
   const argv = [spec.command, ...spec.args];
-  const outer = { cwd: "/", env, io: spec.io, contained: true };
+  const outer = { cwd: "/", env, io: spec.io, lossy: spec.lossy, contained: true };
   if (spec.io !== "pty") return { ...outer, command: bwrap, args: [...options, "--", ...argv], descriptor3: FILTER };
   const octal = Array.from(FILTER, (byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
   const inner = ["/bin/sh", "-c", RESTORE_SIGNALS, "sh", ...argv];

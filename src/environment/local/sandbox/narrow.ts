@@ -5,7 +5,7 @@ import { invalidRequest } from "../../../protocol/errors.ts";
 import type { SandboxMode } from "../../../protocol/sandbox-mode.ts";
 import type { SandboxPolicy, ThreadSettings } from "../../../protocol/settings.ts";
 import type { Worktree } from "../../../protocol/thread.ts";
-import { entryAt, isWithin, realPathOf } from "./paths.ts";
+import { entryAt, isWithin, realPathOf } from "../files/paths.ts";
 import { Policy, temporaryFolders, workingFolderOf } from "./policy.ts";
 
 export { checkSandbox } from "./sandbox.ts";

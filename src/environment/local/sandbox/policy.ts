@@ -4,8 +4,8 @@ import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { invalidRequest } from "../../../protocol/errors.ts";
 import type { ThreadSettings } from "../../../protocol/settings.ts";
 import type { Worktree } from "../../../protocol/thread.ts";
-import { entryAt, isWithin, lineageOf, presenceOf, realPathOf, symlinksOn } from "./paths.ts";
-import { readRegularFile } from "./safe-files.ts";
+import { entryAt, isWithin, lineageOf, presenceOf, realPathOf, symlinksOn } from "../files/paths.ts";
+import { readStart } from "../files/safe-files.ts";
 
 export type Access = "hidden" | "read" | "write";
 
@@ -59,7 +59,7 @@ export interface PolicyInputs {
 /** Where a thread's commands run. A client can give its environment a folder other than the thread's `cwd`. */
 export const workingFolderOf = ({ cwd, environments }: PolicyInputs["settings"]): string => environments[0]?.cwd ?? cwd;
 
-const isConfined = ({ sandbox }: Pick<ThreadSettings, "sandbox">): boolean =>
+export const isConfined = ({ sandbox }: Pick<ThreadSettings, "sandbox">): boolean =>
   sandbox.type === "readOnly" || sandbox.type === "workspaceWrite";
 
 export function temporaryFolders(): { slashTmp: string; tmpdir: string | null } {
@@ -78,7 +78,7 @@ function secretPlaces(): string[] {
 function followPointer(file: string, prefix: string): string[] {
   try {
     if (!entryAt(file)?.isFile()) return [];
-    const text = readRegularFile(file, MAX_POINTER_BYTES).bytes.toString().trim();
+    const text = readStart(file, MAX_POINTER_BYTES).toString().trim();
     return text.startsWith(prefix) ? [realPathOf(resolve(dirname(file), text.slice(prefix.length)))] : [];
   } catch {
     return [];

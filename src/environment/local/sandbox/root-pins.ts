@@ -1,5 +1,5 @@
 import { invalidRequest } from "../../../protocol/errors.ts";
-import { realPathOf } from "./paths.ts";
+import { realPathOf } from "../files/paths.ts";
 
 /** Remembers where a thread's roots lead, so that replacing one with a symlink cannot move the sandbox with it. */
 export class RootPins {

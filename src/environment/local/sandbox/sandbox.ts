@@ -1,6 +1,6 @@
 import { HeddleError, messageOf } from "../../../protocol/errors.ts";
+import { runToEnd } from "../../run-to-end.ts";
 import { Launcher, type SpawnSpec } from "../process/launcher.ts";
-import { runToEnd } from "../process/run-to-end.ts";
 import { inBubblewrap, NAMESPACES_REMEDY } from "./bubblewrap.ts";
 import { type Policy, readOnlyPolicy } from "./policy.ts";
 import { inSeatbelt } from "./seatbelt.ts";
@@ -30,7 +30,10 @@ export async function checkSandbox(): Promise<string | null> {
       cwd: "/",
       env: {},
     });
-    const { code, error, stderr } = await runToEnd(launcher, spec, { timeoutMs: 10_000, maxOutputBytes: 4096 });
+    const { code, error, stderr } = await runToEnd((listeners) => launcher.spawn(spec, listeners), {
+      timeoutMs: 10_000,
+      maxOutputBytes: 4096,
+    });
     if (code === 0) return null;
     const cause = error ?? (stderr.toString().trim() || `exit code ${code}`);
     return `The sandbox does not start: ${cause}\n${sandboxRemedy(cause) ?? ""}`.trim();

@@ -1,8 +1,8 @@
 // git as the server runs it: outside the sandbox, on files that an agent wrote, so with everything off that runs a program.
 
 import { HeddleError } from "../../../protocol/errors.ts";
+import { type RunResult, runToEnd } from "../../run-to-end.ts";
 import type { Launcher } from "../process/launcher.ts";
-import { type RunResult, runToEnd } from "../process/run-to-end.ts";
 import { findSystemProgram } from "../sandbox/system-program.ts";
 
 const LIMITS = { timeoutMs: 10 * 60_000, maxOutputBytes: 256 * 1024 * 1024 };
@@ -88,7 +88,7 @@ export class Git {
     if (!command) throw new HeddleError("unsupported_operation", "Worktrees need git 2.31 or later. Install it.");
     const env = environmentWith(this.#settings);
     const spec = { command, args: [...this.#location, ...args], cwd: this.#cwd, env };
-    return runToEnd(this.#launcher, spec, { ...LIMITS, input });
+    return runToEnd((listeners) => this.#launcher.spawn(spec, listeners), { ...LIMITS, input });
   }
 
   async run(args: string[], input?: Buffer): Promise<Buffer> {

@@ -6,8 +6,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { invalidRequest } from "../../../protocol/errors.ts";
 import type { Worktree } from "../../../protocol/thread.ts";
+import { inOrder } from "../../../support/in-order.ts";
+import { isWithin, realPathOf } from "../files/paths.ts";
 import type { Launcher } from "../process/launcher.ts";
-import { isWithin, realPathOf } from "../sandbox/paths.ts";
 import { readOnlyPolicy } from "../sandbox/policy.ts";
 import { Git } from "./git.ts";
 
@@ -26,17 +27,6 @@ const ADD_ATTEMPTS = 5;
 
 /** Checkouts are bound by the disk, so more at once would only add processes. */
 const withinLimit = pLimit(8);
-
-const queues = new Map<string, Promise<unknown>>();
-
-/** Runs the tasks that share a key one after another. */
-function inTurn<Result>(key: string, task: () => Promise<Result>): Promise<Result> {
-  const result = (queues.get(key) ?? Promise.resolve()).then(task, task);
-  const leave = (): boolean => queues.get(key) === result && queues.delete(key);
-  queues.set(key, result);
-  result.then(leave, leave);
-  return result;
-}
 
 const commonDirOf = (worktree: Worktree): string => dirname(dirname(worktree.gitDir));
 
@@ -69,7 +59,7 @@ async function register(git: Git, path: string, branch: string): Promise<void> {
 
 async function discard(worktree: Worktree): Promise<void> {
   await rm(worktree.path, { recursive: true, force: true });
-  await inTurn(commonDirOf(worktree), () => rm(worktree.gitDir, { recursive: true, force: true }));
+  await inOrder(commonDirOf(worktree), () => rm(worktree.gitDir, { recursive: true, force: true }));
 }
 
 async function create(launcher: Launcher, request: WorktreeRequest): Promise<{ worktree: Worktree; cwd: string }> {
@@ -89,7 +79,7 @@ async function create(launcher: Launcher, request: WorktreeRequest): Promise<{ w
   await git.run(["update-ref", `refs/heads/${branch}`, baseCommit, ""]);
   let worktree: Worktree | undefined;
   try {
-    await inTurn(commonDir, () => register(git, path, branch));
+    await inOrder(commonDir, () => register(git, path, branch));
     // No agent has been here yet, so this once the file can be believed.
     const gitDir = resolve(path, (await readFile(join(path, ".git"), "utf8")).replace(/^gitdir: |\n$/g, ""));
     worktree = { path, branch, gitDir, repository, baseCommit };
@@ -153,7 +143,7 @@ export async function commitWorktree(
   message: string,
 ): Promise<{ changed: boolean }> {
   const save = async (): Promise<{ changed: boolean }> => commit(await gitIn(launcher, worktree), worktree, message);
-  const { changed } = await inTurn(worktree.path, () => withinLimit(save));
+  const { changed } = await inOrder(worktree.path, () => withinLimit(save));
   return { changed };
 }
 
@@ -189,5 +179,5 @@ export function removeWorktree(launcher: Launcher, worktree: Worktree): Promise<
     }
     await discard(worktree);
   };
-  return inTurn(worktree.path, () => withinLimit(remove));
+  return inOrder(worktree.path, () => withinLimit(remove));
 }

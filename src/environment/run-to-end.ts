@@ -1,4 +1,4 @@
-import type { Launcher, ProcessExit, SpawnSpec } from "./launcher.ts";
+import type { OutputListeners, ProcessExit, ProcessHandle } from "./process.ts";
 
 export interface RunLimits {
   input?: string | Uint8Array;
@@ -16,7 +16,10 @@ export interface RunResult extends ProcessExit {
 }
 
 /** Runs a program and collects its output. At the timeout, or on abort, it is killed with all that it started. */
-export async function runToEnd(launcher: Launcher, spec: SpawnSpec, limits: RunLimits): Promise<RunResult> {
+export async function runToEnd(
+  start: (listeners: OutputListeners) => ProcessHandle | Promise<ProcessHandle>,
+  limits: RunLimits,
+): Promise<RunResult> {
   let truncated = false;
   let timedOut = false;
   const collectInto = (chunks: Buffer[]): ((data: Buffer) => void) => {
@@ -29,7 +32,7 @@ export async function runToEnd(launcher: Launcher, spec: SpawnSpec, limits: RunL
   };
   const stdout: Buffer[] = [];
   const stderr: Buffer[] = [];
-  const handle = launcher.spawn(spec, { onStdout: collectInto(stdout), onStderr: collectInto(stderr) });
+  const handle = await start({ onStdout: collectInto(stdout), onStderr: collectInto(stderr) });
   if (limits.input) void handle.write(limits.input);
   handle.endInput();
 

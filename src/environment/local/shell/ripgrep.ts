@@ -1,7 +1,7 @@
 // Models reach for `rg` first, so Heddle brings one along.
 import { createRequire } from "node:module";
 import { dirname } from "node:path";
-import { logError } from "../../support/log.ts";
+import { logError } from "../../../support/log.ts";
 
 function findRipgrep(): string | null {
   try {

@@ -32,7 +32,7 @@ const excludedBy = (policy: ShellEnvironmentPolicy): string =>
 /** The server's environment as the policy filters it, with `additions` below the policy's own. */
 export function commandEnvironment(
   policy: ShellEnvironmentPolicy,
-  additions: Record<string, string> = {},
+  additions: Record<string, string | null> = {},
 ): Record<string, string> {
   const excluded = new RegExp(excludedBy(policy), "i");
   const included = new RegExp(patternOf(policy.includeOnly.length > 0 ? policy.includeOnly : ["*"]), "i");
@@ -41,7 +41,11 @@ export function commandEnvironment(
     if (excluded.test(name) || !included.test(name) || (policy.inherit === "core" && !CORE.test(name))) continue;
     if (policy.ignoreDefaultExcludes || !URL_WITH_PASSWORD.test(value) || /_proxy$/i.test(name)) env[name] = value;
   }
-  return Object.assign(env, additions, policy.set);
+  for (const [name, value] of Object.entries(additions)) {
+    if (value === null) delete env[name];
+    else env[name] = value;
+  }
+  return Object.assign(env, policy.set);
 }
 
 /** Prefixes a script so that it starts by unsetting the excluded variables that a profile has exported again. */

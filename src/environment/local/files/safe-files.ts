@@ -3,6 +3,8 @@
 import { closeSync, constants, fstatSync, openSync, readlinkSync, readSync, type Stats } from "node:fs";
 import { basename, dirname } from "node:path";
 import { HeddleError, invalidRequest } from "../../../protocol/errors.ts";
+import type { FileContent } from "../../environment.ts";
+import { entryAt } from "./paths.ts";
 
 const IS_LINUX = process.platform === "linux";
 const O_PATH = 0o10000000;
@@ -26,17 +28,14 @@ export function inPinnedFolder<Result>(path: string, use: (pinnedPath: string) =
   }
 }
 
-/** Reads the file at a real path. It refuses a folder, a device or a FIFO without waiting on it. */
-export function readRegularFile(path: string, maxBytes: number): { bytes: Buffer; stats: Stats } {
+/** Reads as much of a regular file as `lengthOf` says. It refuses a folder, a device or a FIFO without waiting on it. */
+function readRegularFile(path: string, lengthOf: (size: number) => number): { bytes: Buffer; stats: Stats } {
   const fd = inPinnedFolder(path, (name) => openSync(name, constants.O_RDONLY | constants.O_NONBLOCK | NO_SYMLINKS));
   try {
     const stats = fstatSync(fd);
     if (!stats.isFile()) throw invalidRequest(`${path} is not a regular file.`);
-    if (stats.size > maxBytes) {
-      throw new HeddleError("limit_reached", `${path} has ${stats.size} bytes, over the limit of ${maxBytes}.`);
-    }
     // Reading no more than the stated size leaves the files of /proc, the server's environment among them, empty.
-    const bytes = Buffer.alloc(stats.size);
+    const bytes = Buffer.alloc(lengthOf(stats.size));
     let filled = 0;
     for (let count = 1; count > 0 && filled < bytes.length; filled += count) {
       count = readSync(fd, bytes, filled, bytes.length - filled, filled);
@@ -45,4 +44,22 @@ export function readRegularFile(path: string, maxBytes: number): { bytes: Buffer
   } finally {
     closeSync(fd);
   }
+}
+
+/** The start of the regular file at a real path. */
+export const readStart = (path: string, maxBytes: number): Buffer =>
+  readRegularFile(path, (size) => Math.min(size, maxBytes)).bytes;
+
+/** The whole file or the symlink at a real path; null if nothing is there. */
+export function readEntry(path: string, maxBytes: number): FileContent | null {
+  const entry = entryAt(path);
+  if (!entry) return null;
+  if (entry.isSymbolicLink()) {
+    return { bytes: inPinnedFolder(path, (name) => readlinkSync(name, "buffer")), stats: null, isSymlink: true };
+  }
+  const { bytes, stats } = readRegularFile(path, (size) => {
+    if (size <= maxBytes) return size;
+    throw new HeddleError("limit_reached", `${path} has ${size} bytes, over the limit of ${maxBytes}.`);
+  });
+  return { bytes, stats: { mode: stats.mode & 0o7777, uid: stats.uid, gid: stats.gid } };
 }
