@@ -30,24 +30,24 @@ test("the commands that a turn left running are listed, and ended singly or toge
   const waiting = ["sleep 1001", "sleep 1002", "sleep 1003"].map((cmd) => shell(cmd, { yield_time_ms: 250 }));
   const client = await (await agentSite({ "/root": [[shell("true"), ...waiting]] })).launch();
   const threadId = await client.start();
-  const terminals = (verb: string, params = {}) =>
-    client.call(`thread/backgroundTerminals/${verb}`, { threadId, ...params });
-  expect(await terminals("list")).toEqual({ data: [], nextCursor: null });
+  const list = () => client.call("thread/backgroundTerminals/list", { threadId });
+  const terminate = (processId: string) => client.call("thread/backgroundTerminals/terminate", { threadId, processId });
+  expect(await list()).toEqual({ data: [], nextCursor: null });
   await client.turn(threadId);
 
-  const { data } = await terminals("list");
+  const { data } = await list();
   expect(data.map(({ command }) => /sleep \d+/.exec(command)![0]).sort()).toEqual([
     "sleep 1001",
     "sleep 1002",
     "sleep 1003",
   ]);
   const [{ processId, itemId }, ...rest] = data;
-  expect(await terminals("terminate", { processId })).toEqual({ terminated: true });
-  expect(await terminals("terminate", { processId })).toEqual({ terminated: false });
+  expect(await terminate(processId)).toEqual({ terminated: true });
+  expect(await terminate(processId)).toEqual({ terminated: false });
   await client.waitFor("item/completed", ({ item }) => item.id === itemId);
-  expect((await terminals("list")).data).toEqual(rest);
+  expect((await list()).data).toEqual(rest);
 
-  await terminals("clean");
+  await client.call("thread/backgroundTerminals/clean", { threadId });
   for (const left of rest) await client.waitFor("item/completed", ({ item }) => item.id === left.itemId);
-  expect((await terminals("list")).data).toEqual([]);
+  expect((await list()).data).toEqual([]);
 });
