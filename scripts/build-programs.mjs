@@ -14,6 +14,7 @@ const PROGRAMS = {
   "postgres-worker": "workers/postgres-worker.ts",
   launcher: "src/environment/local/process/launcher-main.ts",
   terminal: "src/environment/local/process/terminal-main.ts",
+  image: "src/model/images/fit-main.ts",
 };
 
 /** V8 compiles a function at its first call, and caches only what it has compiled, unless it is told not to be lazy. */

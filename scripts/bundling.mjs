@@ -1,5 +1,5 @@
 /** Packages with native code or worker files of their own, those that an embedder shares, and the optional peers. */
-const EXTERNAL = /^(better-sqlite3|piscina|@lydell\/node-pty|@opentelemetry\/api|pg|rivetkit)(\/|$)/;
+const EXTERNAL = /^(better-sqlite3|piscina|sharp|@lydell\/node-pty|@opentelemetry\/api|pg|rivetkit)(\/|$)/;
 
 /** How Heddle's Node code is bundled. */
 export const bundling = {
