@@ -14,7 +14,7 @@ export interface HostPoolOptions {
   piscina: Piscina;
 }
 
-/** A host costs memory and its own warming up, so the pool grows only once each has this many sessions. */
+/** A host costs memory and JIT warm-up, so the pool grows only once each has this many sessions. */
 const SESSIONS_BEFORE_GROWING = 128;
 /** The shared hosts divide the budgets for memory and sockets among them; a role's host gets this much on top. */
 const DEDICATED_SHARE = 1 / 16;

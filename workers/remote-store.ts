@@ -2,7 +2,7 @@ import type { MessagePort } from "node:worker_threads";
 import { HeddleError } from "../src/protocol/errors.ts";
 import type { Store } from "../src/store/store.ts";
 import { Link } from "./link.ts";
-import type { StoreWorkerApi } from "./store-workers.ts";
+import type { StoreWorkerApi } from "./store-protocol.ts";
 
 export type StoreLink = Link<StoreWorkerApi>;
 

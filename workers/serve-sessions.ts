@@ -12,7 +12,7 @@ import { linkToStore, remoteStore, type StoreLink } from "./remote-store.ts";
 
 const SHARED_CONFIG_BYTES = 4 * 1024 * 1024;
 
-/** Binds a session host to its links. `Kind` lets a worker of one's own host a subclass of the session. */
+/** Binds a session host to its links. `Kind` lets a test's worker host a subclass of the session. */
 export function serveSessions({ port, home, memory, socketShare }: HostTask, Kind = Session): Promise<never> {
   setSocketShare(socketShare);
   const parsed = new LRUCache<string, object>({

@@ -1,7 +1,7 @@
 import { type MessagePort, workerData } from "node:worker_threads";
 import type { Store } from "../src/store/store.ts";
 import { Link } from "./link.ts";
-import type { StoreWorkerApi, StoreWorkerData } from "./store-workers.ts";
+import type { StoreWorkerApi, StoreWorkerData } from "./store-protocol.ts";
 
 /** Makes this worker the store's writer, or its reader for long queries. */
 export function serveStore(open: (data: StoreWorkerData) => Promise<Store>): void {

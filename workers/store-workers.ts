@@ -6,19 +6,7 @@ import type { Store } from "../src/store/store.ts";
 import { builtFile } from "../src/support/built-file.ts";
 import { logError } from "../src/support/log.ts";
 import { linkToStore, remoteStore, type StoreLink } from "./remote-store.ts";
-
-export interface StoreWorkerData {
-  home: string;
-  owner: string;
-  readonly: boolean;
-  port: MessagePort;
-}
-
-export interface StoreWorkerApi {
-  run(operation: keyof Store, args: unknown[]): Promise<unknown>;
-  /** Serves one more thread, which then reaches the store without passing through the main thread. */
-  accept(port: MessagePort): void;
-}
+import type { StoreWorkerData } from "./store-protocol.ts";
 
 const LONG_READS: ReadonlySet<keyof Store> = new Set(["search", "entries"]);
 const YOUNG_GENERATION_MB = 4;

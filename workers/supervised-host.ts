@@ -1,4 +1,4 @@
-// One place in the pool: the host machine, bound to whichever worker fills that place now.
+// One slot in the pool: the host machine, bound to the worker that fills that slot now.
 import { MessageChannel, type MessagePort } from "node:worker_threads";
 import { type Actor, createActor } from "xstate";
 import type { HostSurvey, PooledHost, SessionCommands, SessionPeer, SessionSpec } from "../actors/session/contract.ts";
@@ -72,7 +72,7 @@ export class SupervisedHost implements PooledHost {
     return this.#channel.link.call("survey", afresh);
   }
 
-  /** Asks politely, then ends the worker at a deadline. */
+  /** Asks the host to close, and ends its worker at a deadline. */
   async close(): Promise<void> {
     const { link } = this.#channel;
     const deadline = setTimeout(() => link.close(shuttingDown()), CLOSE_TIMEOUT_MS);

@@ -1,4 +1,4 @@
-// How a command reaches a server. Whether that is in this process or far away, it goes through the method table.
+// How a command reaches a server. In this process or remote, it goes through the method table.
 import { connectLocally } from "../client/local-channel.ts";
 import type { Channel, RpcClient } from "../client/rpc-client.ts";
 import { invalidRequest } from "../protocol/errors.ts";

@@ -23,7 +23,7 @@ export const announcement = ({ url }: Dashboard): string => `Dashboard: ${url}\n
 
 export const announcedUrl = (line: string): URL | null => URL.parse(/^Dashboard: (\S+)$/.exec(line)?.[1] ?? "");
 
-/** A server whose dashboard was asked for does not run without it. */
+/** Closes the server if its dashboard cannot be started. */
 export async function addDashboard(server: Server, port: PortFlag, output: NodeJS.WritableStream): Promise<void> {
   try {
     await server.ready();
@@ -38,7 +38,7 @@ export async function runDashboard({ port, ...flags }: ChannelFlags & { port: st
   const { remote, remoteAuthTokenEnv, config: overrides, profile } = flags;
   const signalled = untilSignalled();
   if (remote) {
-    // A wrong address or token is better told here than by a page that never connects.
+    // Connects once first, so that a wrong address or token is reported here and not by a page that never connects.
     await withServer(flags, (rpc) => rpc.request("heddle/inspect/manager", {}));
     const server = remoteServer(() => ({ url: remote, token: remoteToken(remoteAuthTokenEnv) }));
     await using dashboard = await serveDashboard(server, { port: portOf(port) });

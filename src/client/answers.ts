@@ -3,28 +3,28 @@ import { randomUUID } from "node:crypto";
 import * as z from "zod";
 import { invalidRequest } from "../protocol/errors.ts";
 import type { DynamicToolResult } from "../protocol/items.ts";
-import { Conversation } from "./conversation.ts";
+import { AgentThread } from "./agent-thread.ts";
 import type { ToolContext } from "./definitions.ts";
+import type { EventRouter } from "./event-router.ts";
 import type { ApprovalRequest } from "./events.ts";
-import type { Router } from "./router.ts";
-import type { Seat } from "./watched-tree.ts";
+import type { TreeNode } from "./watched-tree.ts";
 
 const ToolCall = z.object({ threadId: z.string(), callId: z.string(), tool: z.string(), arguments: z.unknown() });
 
 function spawner(
-  router: Router,
-  parent: Seat,
+  router: EventRouter,
+  parent: TreeNode,
   caller: { threadId: string; callId: string },
   signal: AbortSignal,
 ): ToolContext["spawn"] {
   return (agent, message, options = {}) => {
     const { rootId } = parent.tree;
-    const conversation = new Conversation(router, agent);
+    const agentThread = new AgentThread(router, agent);
     const task_name = `${options.name ?? "task"}__${randomUUID().slice(0, 8)}`;
-    return conversation.run(
+    return agentThread.run(
       async (watcher) => {
-        // The name is chosen here, so the child's seat is ready for what overtakes the reply.
-        const { tree, path } = conversation.enter(watcher, { rootId, path: `${parent.path}/${task_name}` });
+        // The name is chosen here, so the child's node is ready for what overtakes the reply.
+        const { tree, path } = agentThread.attach(watcher, { rootId, path: `${parent.path}/${task_name}` });
         const child = await router.rpc.request("heddle/agent/spawn", {
           ...agent.settings,
           ...caller,
@@ -40,7 +40,7 @@ function spawner(
           mailAnswers: false,
         });
         router.identify(tree, path, child.threadId);
-        conversation.thread = { id: child.threadId, rootId, path, branch: child.branch };
+        agentThread.thread = { id: child.threadId, rootId, path, branch: child.branch };
         return null;
       },
       { signal: options.signal, approve: options.approve ?? parent.approve },
@@ -49,20 +49,20 @@ function spawner(
   };
 }
 
-async function callTool(router: Router, seat: Seat, params: unknown): Promise<DynamicToolResult> {
+async function callTool(router: EventRouter, node: TreeNode, params: unknown): Promise<DynamicToolResult> {
   const { threadId, callId, tool: name, arguments: args } = ToolCall.parse(params);
-  const tool = seat.tools?.get(name);
+  const tool = node.tools?.get(name);
   if (!tool) throw invalidRequest(`The program that defined ${name} for this agent is not connected.`);
-  const signal = seat.turnSignal;
-  const text = await tool.call(args, { threadId, signal, spawn: spawner(router, seat, { threadId, callId }, signal) });
+  const signal = node.turnSignal;
+  const text = await tool.call(args, { threadId, signal, spawn: spawner(router, node, { threadId, callId }, signal) });
   return { success: true, contentItems: [{ type: "inputText", text }] };
 }
 
 /** An error leaves the request to any other client that watches the thread. With none, an approval is declined. */
-export async function answer(router: Router, method: string, params: Record<string, unknown>): Promise<object> {
-  const seat = router.seatOf(params.threadId) ?? (await router.locate(String(params.threadId)));
-  if (!seat) throw invalidRequest("No run of this client is on that thread.");
-  if (method === "item/tool/call") return callTool(router, seat, params);
-  const decision = (await seat.approve?.({ method, params } as ApprovalRequest)) ?? "decline";
+export async function answer(router: EventRouter, method: string, params: Record<string, unknown>): Promise<object> {
+  const node = router.nodeOf(params.threadId) ?? (await router.locate(String(params.threadId)));
+  if (!node) throw invalidRequest("No run of this client is on that thread.");
+  if (method === "item/tool/call") return callTool(router, node, params);
+  const decision = (await node.approve?.({ method, params } as ApprovalRequest)) ?? "decline";
   return method === "mcpServer/elicitation/request" ? { action: decision, content: {} } : { decision };
 }

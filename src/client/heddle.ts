@@ -5,12 +5,12 @@ import { invalidRequest } from "../protocol/errors.ts";
 import type { Turn } from "../protocol/items.ts";
 import type { ApprovalPolicy } from "../protocol/settings.ts";
 import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
+import { AgentThread } from "./agent-thread.ts";
 import { answer } from "./answers.ts";
-import { Conversation } from "./conversation.ts";
 import type { Dashboards } from "./dashboards.ts";
 import type { Agent } from "./definitions.ts";
+import { EventRouter } from "./event-router.ts";
 import type { HeddleEvent } from "./events.ts";
-import { Router } from "./router.ts";
 import type { Channel } from "./rpc-client.ts";
 import type { Input, Run, RunOptions, RunThread } from "./run.ts";
 import { isBelowToolSpawn, type WatchedTree } from "./watched-tree.ts";
@@ -41,14 +41,14 @@ const settingsOf = (
 
 export class Heddle implements AsyncDisposable {
   readonly #channel: Channel;
-  readonly #router: Router;
+  readonly #router: EventRouter;
   readonly #dashboards: Dashboards;
 
   /** The channel has been initialised. */
   constructor(channel: Channel, dashboards: Dashboards) {
     this.#dashboards = dashboards;
     this.#channel = channel;
-    this.#router = new Router(channel.rpc);
+    this.#router = new EventRouter(channel.rpc);
     channel.rpc.onRequest = (method, params) => answer(this.#router, method, params);
   }
 
@@ -67,8 +67,8 @@ export class Heddle implements AsyncDisposable {
 
   /** Runs an agent in a stored thread. With no input, the run is that thread's last turn, carried on if it was cut. */
   resume<Output>(agent: Agent<Output>, threadId: string, input?: Input, options: StartOptions = {}): Run<Output> {
-    const conversation = new Conversation(this.#router, agent);
-    return conversation.run(async (watcher) => {
+    const agentThread = new AgentThread(this.#router, agent);
+    return agentThread.run(async (watcher) => {
       const { agents } = await this.request("heddle/tree/read", { threadId });
       const [top] = agents;
       if (top?.path !== ROOT_PATH)
@@ -76,7 +76,7 @@ export class Heddle implements AsyncDisposable {
       // The server changes no setting of a thread that somebody watches, and that could still be this client.
       await this.#router.release(top.threadId);
       const thread = rootThread(top.threadId);
-      const { tree } = conversation.enter(watcher, thread);
+      const { tree } = agentThread.attach(watcher, thread);
       for (const each of agents) this.#router.identify(tree, each.path, each.threadId);
       const { initialTurnsPage } = await this.request("thread/resume", {
         ...settingsOf(agent, options),
@@ -85,8 +85,10 @@ export class Heddle implements AsyncDisposable {
         initialTurnsPage: input === undefined ? { limit: 1, sortDirection: "desc", itemsView: "summary" } : null,
       });
       tree.subscribed = true;
-      conversation.thread = thread;
-      return input === undefined ? this.#carryOn(tree, initialTurnsPage?.data[0]) : conversation.startTurn(input);
+      agentThread.thread = thread;
+      return input === undefined
+        ? this.#continueLastTurn(tree, initialTurnsPage?.data[0])
+        : agentThread.startTurn(input);
     }, options);
   }
 
@@ -123,18 +125,18 @@ export class Heddle implements AsyncDisposable {
     options: RunOptions,
     create: () => Promise<{ thread: { id: string } }>,
   ): Run<Output> {
-    const conversation = new Conversation(this.#router, agent);
-    return conversation.run(async (watcher) => {
-      conversation.thread = rootThread((await create()).thread.id);
-      conversation.enter(watcher, conversation.thread).tree.subscribed = true;
-      return conversation.startTurn(input);
+    const agentThread = new AgentThread(this.#router, agent);
+    return agentThread.run(async (watcher) => {
+      agentThread.thread = rootThread((await create()).thread.id);
+      agentThread.attach(watcher, agentThread.thread).tree.subscribed = true;
+      return agentThread.startTurn(input);
     }, options);
   }
 
-  async #carryOn({ rootId }: WatchedTree, lastTurn: Turn | undefined): Promise<Turn | null> {
+  async #continueLastTurn({ rootId }: WatchedTree, lastTurn: Turn | undefined): Promise<Turn | null> {
     const { continued } = await this.request("heddle/tree/continue", { threadId: rootId });
     // The tool calls that spawned these died with their process, so nobody would take their answers.
-    const orphans = continued.filter((threadId) => isBelowToolSpawn(this.#router.seatOf(threadId)?.path ?? ""));
+    const orphans = continued.filter((threadId) => isBelowToolSpawn(this.#router.nodeOf(threadId)?.path ?? ""));
     await Promise.all(orphans.map((threadId) => this.request("heddle/tree/interrupt", { threadId })));
     if (continued.includes(rootId)) return null;
     if (!lastTurn) throw invalidRequest(`thread ${rootId} has had no turn to carry on: give it input`);

@@ -13,7 +13,7 @@ export interface OpenOptions extends Pick<ServerOptions, "home" | "cwd" | "confi
   tracer?: Tracer;
 }
 
-async function greet(channel: Channel, dashboards: Dashboards, ready?: Promise<void>): Promise<Heddle> {
+async function initialize(channel: Channel, dashboards: Dashboards, ready?: Promise<void>): Promise<Heddle> {
   const clientInfo = { name: "heddle-library", version: HEDDLE_VERSION };
   try {
     await Promise.all([
@@ -31,9 +31,9 @@ async function greet(channel: Channel, dashboards: Dashboards, ready?: Promise<v
 export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
   const { openServer } = await import("../server/open-server.ts");
   const server = await openServer(options);
-  const { rpc, close: hangUp } = connectLocally(server);
-  return greet(
-    { rpc, close: () => hangUp().then(() => server.close()) },
+  const { rpc, close: disconnect } = connectLocally(server);
+  return initialize(
+    { rpc, close: () => disconnect().then(() => server.close()) },
     new Dashboards(async () => server),
     // A program should hear of a broken config now, not at its first run.
     server.ready().then(() => void server.configs.stack()),
@@ -44,5 +44,5 @@ export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
 export async function connect(url: string, options: SocketOptions = {}): Promise<Heddle> {
   const { connectSocket } = await import("./socket-channel.ts");
   const relay = async () => (await import("../dashboard/remote-server.ts")).remoteServer(() => ({ url, ...options }));
-  return greet(await connectSocket(url, options), new Dashboards(relay));
+  return initialize(await connectSocket(url, options), new Dashboards(relay));
 }

@@ -95,7 +95,7 @@ export class RpcClient {
   }
 }
 
-/** A client with the means to hang up. It has not sent `initialize` yet. */
+/** A client and the function that closes its connection. It has not sent `initialize` yet. */
 export interface Channel {
   rpc: RpcClient;
   close(): Promise<void>;

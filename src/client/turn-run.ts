@@ -2,15 +2,27 @@
 import { HeddleError } from "../protocol/errors.ts";
 import { type Turn, wordsOf } from "../protocol/items.ts";
 import { deferred, ignore } from "../support/deferred.ts";
-import type { Conversation } from "./conversation.ts";
+import type { Agent } from "./definitions.ts";
 import { EventQueue } from "./event-queue.ts";
 import type { HeddleEvent } from "./events.ts";
 import { onAbort } from "./on-abort.ts";
 import type { Input, Run, RunOptions, RunThread } from "./run.ts";
 import type { Watcher } from "./watched-tree.ts";
 
-/** Sets the thread to work. Returns the run's turn, or null if that is whichever ends first. */
+/** Starts the run's work. Returns the run's turn, or null if that is whichever ends first. */
 export type Begin = (watcher: Watcher) => Promise<Turn | null>;
+
+/** What a run needs of the thread that it runs in. */
+export interface RunOwner<Output> {
+  readonly agent: Agent<Output>;
+  /** Null until the thread exists. */
+  readonly thread: RunThread | null;
+  requireThread(): RunThread;
+  followUp(input: Input, options: RunOptions): Run<Output>;
+  steer(input: Input, expectedTurnId: string): Promise<void>;
+  interrupt(): Promise<void>;
+  detach(watcher: Watcher): void;
+}
 
 const interrupted = (cause?: unknown): HeddleError =>
   new HeddleError("turn_interrupted", "The run was interrupted.", { cause });
@@ -19,7 +31,7 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
   readonly approve: RunOptions["approve"];
   /** Resolves when the run is over, however it ends. */
   readonly over: Promise<void>;
-  readonly #conversation: Conversation<Output>;
+  readonly #owner: RunOwner<Output>;
   readonly #events = new EventQueue();
   readonly #ending = deferred<Turn>();
   readonly #begun = deferred();
@@ -32,8 +44,8 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
   #abortReason: unknown;
   #result: Promise<Output> | undefined;
 
-  constructor(conversation: Conversation<Output>, approve: RunOptions["approve"], signals: AbortSignal[]) {
-    this.#conversation = conversation;
+  constructor(owner: RunOwner<Output>, approve: RunOptions["approve"], signals: AbortSignal[]) {
+    this.#owner = owner;
     this.approve = approve;
     const unlisten = signals.map((signal) =>
       onAbort(signal, () => {
@@ -57,15 +69,15 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
       this.#turnId = turn?.id ?? this.#turnId;
       this.#begun.resolve();
       if (this.#turnId) this.#named.resolve(this.#turnId);
-      const heard = this.#endedEarly.splice(0).find(({ id }) => id === this.#turnId);
-      const ended = turn && turn.status !== "inProgress" ? turn : heard;
+      const early = this.#endedEarly.splice(0).find(({ id }) => id === this.#turnId);
+      const ended = turn && turn.status !== "inProgress" ? turn : early;
       if (ended) this.#end(ended);
     } catch (error) {
       this.fail(HeddleError.from(error));
     }
   }
 
-  hear(event: HeddleEvent, characters: number, isOwn: boolean): void {
+  onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void {
     this.#events.push(event, characters);
     if (!isOwn) return;
     if (event.method === "turn/started" || event.method === "turn/completed") {
@@ -91,7 +103,7 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
       if (status === "interrupted") throw interrupted(this.#abortReason);
       if (error) throw new HeddleError("turn_failed", error.message, { cause: error });
       const answer = items.findLast(({ type }) => type === "agentMessage");
-      return this.#conversation.agent.output.decode(answer ? wordsOf(answer) : "").catch((thrown: unknown) => {
+      return this.#owner.agent.output.decode(answer ? wordsOf(answer) : "").catch((thrown: unknown) => {
         throw HeddleError.from(thrown);
       });
     });
@@ -99,22 +111,22 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
   }
 
   async thread(): Promise<RunThread> {
-    if (!this.#conversation.thread) await this.#begun.promise;
-    return this.#conversation.requireThread();
+    if (!this.#owner.thread) await this.#begun.promise;
+    return this.#owner.requireThread();
   }
 
   followUp(input: Input, { signal, approve = this.approve }: RunOptions = {}): Run<Output> {
-    return this.#conversation.followUp(input, { signal, approve });
+    return this.#owner.followUp(input, { signal, approve });
   }
 
   async steer(input: Input): Promise<void> {
-    await this.#conversation.steer(input, await this.#named.promise);
+    await this.#owner.steer(input, await this.#named.promise);
   }
 
   async interrupt(): Promise<void> {
     if (this.#phase === "waiting") return this.fail(interrupted(this.#abortReason));
     // A run that never began has nothing to stop, and its thread may be busy with another.
-    await this.#begun.promise.then(() => this.#conversation.interrupt(), ignore);
+    await this.#begun.promise.then(() => this.#owner.interrupt(), ignore);
   }
 
   [Symbol.asyncIterator](): AsyncIterator<HeddleEvent> {
@@ -124,7 +136,7 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
   #end(outcome: Turn | HeddleError): void {
     if (this.#phase === "over") return;
     this.#phase = "over";
-    this.#conversation.leave(this);
+    this.#owner.detach(this);
     this.#events.end();
     if (outcome instanceof HeddleError) this.#ending.reject(outcome);
     else this.#ending.resolve(outcome);

@@ -7,27 +7,27 @@ import type { RunOptions } from "./run.ts";
 
 export interface Watcher extends Pick<RunOptions, "approve"> {
   /** `isOwn` is false for a descendant's event. */
-  hear(event: HeddleEvent, characters: number, isOwn: boolean): void;
+  onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void;
   fail(error: HeddleError): void;
 }
 
-/** How the name of an agent that a tool spawned ends. It marks one as such even after a restart. */
+/** The suffix of the name of an agent that a tool spawned, by which it is recognised even after a restart. */
 const TOOL_SPAWNED = /__[0-9a-f]{8}(\/|$)/;
 
 export const isBelowToolSpawn = (path: string): boolean => TOOL_SPAWNED.test(path);
 
-/** One agent's place in a tree. It exists before its thread does, so that nothing arrives too early for it. */
-export class Seat {
+/** One agent in a tree. The node exists before its thread does, so that it can take events that overtake the spawn's reply. */
+export class TreeNode {
   readonly tree: WatchedTree;
   readonly path: string;
-  readonly parent: Seat | null;
+  readonly parent: TreeNode | null;
   readonly watchers = new Set<Watcher>();
   /** Unset for a subagent that a model spawned, which has its parent's tools. */
   agent: Agent<unknown> | undefined;
   ownApprove: RunOptions["approve"];
   #turn: AbortController | null = null;
 
-  constructor(tree: WatchedTree, path: string, parent: Seat | null) {
+  constructor(tree: WatchedTree, path: string, parent: TreeNode | null) {
     this.tree = tree;
     this.path = path;
     this.parent = parent;
@@ -55,16 +55,16 @@ export class Seat {
     if (failure) turn?.abort(failure);
   }
 
-  tell(event: HeddleEvent, characters: number): void {
-    for (let seat: Seat | null = this; seat; seat = seat.parent) {
-      for (const watcher of seat.watchers) watcher.hear(event, characters, seat === this);
+  emit(event: HeddleEvent, characters: number): void {
+    for (let node: TreeNode | null = this; node; node = node.parent) {
+      for (const watcher of node.watchers) watcher.onEvent(event, characters, node === this);
     }
   }
 }
 
 export class WatchedTree {
   readonly rootId: string;
-  readonly seats = new Map<string, Seat>();
+  readonly nodes = new Map<string, TreeNode>();
   readonly threadIds = new Set<string>();
   openRuns = 0;
   /** False when the server may have stopped sending its events. */
@@ -74,11 +74,15 @@ export class WatchedTree {
     this.rootId = rootId;
   }
 
-  seatAt(path: string): Seat {
-    const seat =
-      this.seats.get(path) ??
-      new Seat(this, path, path.length > ROOT_PATH.length ? this.seatAt(path.slice(0, path.lastIndexOf("/"))) : null);
-    this.seats.set(path, seat);
-    return seat;
+  nodeAt(path: string): TreeNode {
+    const node =
+      this.nodes.get(path) ??
+      new TreeNode(
+        this,
+        path,
+        path.length > ROOT_PATH.length ? this.nodeAt(path.slice(0, path.lastIndexOf("/"))) : null,
+      );
+    this.nodes.set(path, node);
+    return node;
   }
 }

@@ -1,5 +1,5 @@
 /**
- * Lets a burst of callers share one reading. It is made after the last of them has asked, so nobody gets an answer
+ * Lets a burst of callers share one read. It is made after the last of them has asked, so nobody gets an answer
  * from before their question.
  */
 export function sharedInTick<Key, Answer>(read: (key: Key) => Answer): (key: Key) => Promise<Answer> {

@@ -1,4 +1,4 @@
-// The little of tracing that the rest of Heddle sees. With tracing off there are no spans, and nothing is loaded.
+// The part of tracing that the rest of Heddle sees. With tracing off there are no spans, and nothing is loaded.
 import { messageOf } from "../protocol/errors.ts";
 
 export type Attributes = Record<string, string | number | undefined>;

@@ -5,7 +5,7 @@ import pLimit from "p-limit";
 import { wordsOf } from "../../protocol/items.ts";
 import { type Script, say, textsOf } from "../../testing/steps.ts";
 import { check, count, duration, print, withProgress } from "./report.ts";
-import type { DemoServer, Stage } from "./stage.ts";
+import type { DemoServer, DemoSetup } from "./setup.ts";
 import { Turns } from "./turns.ts";
 
 const AT_ONCE = 100;
@@ -31,7 +31,7 @@ async function begin({ rpc }: DemoServer, turns: Turns): Promise<Conversation> {
   return { threadId: thread.id, word, said: [prompt, await turns.ask(thread.id, prompt)] };
 }
 
-export async function holdConversations({ model }: Stage, server: DemoServer, total: number): Promise<void> {
+export async function holdConversations({ model }: DemoSetup, server: DemoServer, total: number): Promise<void> {
   const limit = pLimit(AT_ONCE);
   const conversations: Conversation[] = [];
   model.script = script;

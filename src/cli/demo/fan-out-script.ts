@@ -2,7 +2,7 @@
 import { call, type Script, type ScriptRequest, type Step, say, textsOf } from "../../testing/steps.ts";
 
 export const NUMBERS_FILE = "numbers.txt";
-/** Each run of a command adds its name here: a record that owes nothing to the server. */
+/** Each run of a command adds its name here: a record that does not depend on the server. */
 export const RUNS_FILE = "runs.log";
 
 export const COMMANDS = {

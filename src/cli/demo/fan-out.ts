@@ -7,7 +7,7 @@ import type { Item, ThreadItem } from "../../protocol/items.ts";
 import { deferred } from "../../support/deferred.ts";
 import { COMMANDS, fanOutScript, NUMBERS_FILE, RUNS_FILE } from "./fan-out-script.ts";
 import { check, count, duration, print, withProgress } from "./report.ts";
-import { type DemoServer, MAX_RUNNING_AGENTS, type Stage } from "./stage.ts";
+import { type DemoServer, type DemoSetup, MAX_RUNNING_AGENTS } from "./setup.ts";
 import { Turns } from "./turns.ts";
 
 const SUBAGENTS = 24;
@@ -65,7 +65,7 @@ async function ranOnce({ cwd, command }: Command): Promise<boolean> {
   return runs.filter((run) => run === name).length === 1;
 }
 
-export async function fanOut({ model, workspace }: Stage, server: DemoServer): Promise<void> {
+export async function fanOut({ model, workspace }: DemoSetup, server: DemoServer): Promise<void> {
   const { folders, expected } = await layOutWork(workspace);
   model.script = fanOutScript(folders);
 

@@ -9,26 +9,26 @@ import { HEDDLE_VERSION } from "../../protocol/version.ts";
 import { builtFile } from "../../support/built-file.ts";
 import { deferred, ignore } from "../../support/deferred.ts";
 import { announcedUrl } from "../dashboard.ts";
-import type { DemoServer, Stage } from "./stage.ts";
+import type { DemoServer, DemoSetup } from "./setup.ts";
 
 export class ServerProcess implements DemoServer, AsyncDisposable {
   rpc = new RpcClient(ignore);
   lost = deferred<never>().promise;
   /** Where the dashboard reaches the latest process. */
   socket: RemoteSocket | undefined;
-  readonly #stage: Stage;
+  readonly #setup: DemoSetup;
   readonly #flags: string[];
   #child: ChildProcess | undefined;
   #disposed = false;
 
-  constructor(stage: Stage, isWatched: boolean) {
-    this.#stage = stage;
+  constructor(setup: DemoSetup, isWatched: boolean) {
+    this.#setup = setup;
     this.#flags = isWatched ? ["--dashboard"] : [];
   }
 
   async start(): Promise<void> {
     if (this.#disposed) throw shuttingDown();
-    const { home, workspace } = this.#stage;
+    const { home, workspace } = this.#setup;
     const { PATH, HEDDLE_BWRAP } = process.env;
     const child = spawn(process.execPath, [builtFile("heddle.cjs"), "app-server", ...this.#flags], {
       cwd: workspace,

@@ -1,10 +1,10 @@
-// What the dashboard shows once the checks have run: a review under way, and a murmur of other conversations.
+// What the dashboard shows once the checks have run: a review under way, and other conversations in the background.
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../../support/deferred.ts";
+import type { DemoServer, DemoSetup } from "./setup.ts";
 import { REVIEW_REQUEST, SOURCE, showcaseScript, TEAMS } from "./showcase-script.ts";
-import type { DemoServer, Stage } from "./stage.ts";
 
 const TASKS = ["Summarise ticket", "Translate article", "Triage crash report", "Draft release note", "Label photo set"];
 const MURMURING_THREADS = 60;
@@ -22,8 +22,8 @@ async function murmur({ rpc }: DemoServer, threadIds: string[]): Promise<void> {
   }
 }
 
-/** Sets it all going, and returns the id of the review's lead. */
-export async function startShowcase({ model, workspace }: Stage, server: DemoServer): Promise<string> {
+/** Starts both, and returns the id of the review's lead. */
+export async function startShowcase({ model, workspace }: DemoSetup, server: DemoServer): Promise<string> {
   const { rpc } = server;
   await mkdir(join(workspace, "src"));
   for (const name of Object.values(TEAMS).flat()) await writeFile(join(workspace, "src", `${name}.js`), SOURCE);

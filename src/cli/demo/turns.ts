@@ -1,7 +1,7 @@
 import { HeddleError } from "../../protocol/errors.ts";
 import { type Turn, wordsOf } from "../../protocol/items.ts";
 import { type Deferred, deferred } from "../../support/deferred.ts";
-import type { DemoServer } from "./stage.ts";
+import type { DemoServer } from "./setup.ts";
 
 /** Follows turns on the server process that runs now. */
 export class Turns {

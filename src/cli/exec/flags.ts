@@ -52,7 +52,7 @@ async function* limitedStdin(): AsyncGenerator<Buffer> {
 }
 
 async function readStdin(): Promise<string> {
-  // A caller may hold a pipe open without meaning to send anything, and should learn what is being waited for.
+  // A caller may hold the pipe open by accident, so a message says that Heddle is waiting for it.
   const notice = setTimeout(() => console.error("Reading stdin until it ends..."), process.stdin.isTTY ? 0 : 1000);
   const bytes = await buffer(limitedStdin()).finally(() => clearTimeout(notice));
   try {
@@ -109,7 +109,7 @@ export function settingsOf(flags: ExecFlags, cwd: string): ParamsOf<"thread/star
 }
 
 /**
- * A stored thread's settings yield only to overrides that its resume brings, and those are stored with it. So other
+ * Only overrides in the resume request change a stored thread's settings, and they are stored with it. So other
  * tables, such as providers with their keys, stay with this process.
  */
 export function resumeOverridesOf({ config = [], profile }: ExecFlags): Record<string, unknown> {

@@ -34,7 +34,7 @@ async function findThread(rpc: RpcClient, target: ResumeTarget, cwd: string): Pr
   throw invalidRequest(`No thread has the id or name "${name}". \`heddle threads\` lists them.`);
 }
 
-/** `cwd` is the server's own folder. A start leaves it unsaid, since naming it would mark the project as trusted. */
+/** `cwd` is the server's own folder. A start omits it, since passing it would mark the project as trusted. */
 export function startThread(rpc: RpcClient, flags: ExecFlags, cwd: string): Promise<OpenedThread> {
   requireRepository(cwd, flags);
   const { ephemeral, threadSource } = flags;
@@ -58,7 +58,7 @@ export async function resumeThread(
     config: resumeOverridesOf(flags),
     excludeTurns: true,
   };
-  // Only a fork can go on from a stored thread and leave no trace.
+  // An ephemeral run must not change the stored thread, so it continues in a fork.
   return flags.ephemeral
     ? rpc.request("thread/fork", { ...params, ephemeral: true })
     : rpc.request("thread/resume", params);

@@ -86,7 +86,7 @@ export class TextReport implements Report {
   end(turn: Turn, lastMessage: string | undefined, usage: TokenUsage | undefined): void {
     if (turn.status !== "completed") this.#line("red", `error: ${failureOf(turn)}`);
     else if (usage) this.#line("dim", `${usage.total.totalTokens} tokens`);
-    // On one terminal, the message has just been read.
+    // When stdout and stderr are one terminal, the message has just been shown there.
     const isShown = process.stdout.isTTY && process.stderr.isTTY;
     if (lastMessage !== undefined && !isShown) process.stdout.write(`${inert(lastMessage)}\n`);
   }

@@ -32,15 +32,15 @@ export const settingsFor = (url: string): pg.ClientConfig => ({
 /** A lost connection, a server that is starting, stopping, full or now a standby, and a lost race for a lock. */
 const PASSING = /^(08|57P0[123]|25P03|25006|53300|40001|40P01)/;
 
-/** A failure of PostgreSQL or of the way to it. It never names the URL, which may hold a password. */
+/** A failure of PostgreSQL or of the connection to it. It never names the URL, which may hold a password. */
 export class PostgresError extends HeddleError {
-  readonly mayPass: boolean;
+  readonly isTransient: boolean;
 
   constructor(cause: unknown) {
-    // A name with several addresses fails with an error for each, and no message of its own.
+    // A host name with several addresses fails with an error for each, and no message of its own.
     const why = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
     super("store_failed", `Cannot use PostgreSQL: ${why}. Check the server, and HEDDLE_DATABASE_URL.`, { cause });
-    this.mayPass = !(cause instanceof pg.DatabaseError) || PASSING.test(cause.code ?? "");
+    this.isTransient = !(cause instanceof pg.DatabaseError) || PASSING.test(cause.code ?? "");
   }
 }
 

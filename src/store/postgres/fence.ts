@@ -46,7 +46,7 @@ export async function leaveTree(sql: Sql, treeId: string, epoch: number): Promis
   return forgotten > 0;
 }
 
-/** Those of some trees that this process does not own. */
+/** Which of the given trees this process does not own. */
 export async function lostTrees(sql: Sql, self: string, treeIds: string[]): Promise<string[]> {
   const rows = await sql.all<{ held: string }>(
     `SELECT held FROM json_array_elements_text(?) AS held

@@ -10,7 +10,7 @@ import { checkFence } from "./fence.ts";
 import { Transaction } from "./transaction.ts";
 
 /** How long a transaction is tried again while the server is away. */
-const PATIENCE_MS = 60_000;
+const RETRY_FOR_MS = 60_000;
 const MAX_BACKOFF_MS = 1000;
 const PRUNE_INTERVAL_MS = 60_000;
 
@@ -20,7 +20,7 @@ export class PostgresDatabase implements Database {
   readonly #writing = new Set<Promise<void>>();
   readonly #lastWriteOf = new Map<string, Promise<void>>();
   #prunedAtMs = performance.now();
-  #patienceMs = PATIENCE_MS;
+  #retryForMs = RETRY_FOR_MS;
 
   constructor(url: string, self: string, connections = 8) {
     this.#self = self;
@@ -73,7 +73,7 @@ export class PostgresDatabase implements Database {
   async scrub(): Promise<void> {}
 
   async close(): Promise<void> {
-    this.#patienceMs = 0;
+    this.#retryForMs = 0;
     await Promise.all(this.#writing);
     await this.#pool.end();
   }
@@ -106,8 +106,8 @@ export class PostgresDatabase implements Database {
       try {
         return await this.#attempt(writes, attempt);
       } catch (error) {
-        if (!(error instanceof PostgresError && error.mayPass)) throw error;
-        if (performance.now() - beganAtMs > this.#patienceMs) throw error;
+        if (!(error instanceof PostgresError && error.isTransient)) throw error;
+        if (performance.now() - beganAtMs > this.#retryForMs) throw error;
       }
       await sleep(backoffMs * (0.5 + Math.random()));
     }

@@ -73,7 +73,7 @@ export class Transaction implements Sql {
 
   #query(text: string, values: SqlValue[]): Promise<pg.QueryResult> {
     const { stream } = this.#client.connection;
-    // What is said in one turn of the event loop is one packet.
+    // The statements of one turn of the event loop go out as one packet.
     if (!stream.writableCorked) {
       stream.cork();
       setImmediate(() => stream.uncork());

@@ -54,7 +54,7 @@ const Usage = z
   .object({ total_token_usage: Counts, last_token_usage: Counts, model_context_window: z.int().nullish() })
   .nullish();
 
-/** Early versions of Codex undo turns with a line of this meaning. */
+/** Early versions of Codex undo turns with such a line. */
 export interface Rollback {
   kind: "rollback";
   turns: number;
@@ -83,7 +83,7 @@ export const initialState = (settings: ThreadSettings): DecoderState => ({
   lineAtMs: 0,
 });
 
-/** Moves a time into the second that the rollout states. */
+/** Clamps a time in milliseconds to the second that the rollout states. */
 const within = (secondMs: number | null | undefined, atMs: number): number =>
   typeof secondMs === "number" ? Math.min(Math.max(atMs, secondMs), secondMs + 999) : atMs;
 

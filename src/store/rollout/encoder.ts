@@ -17,7 +17,7 @@ import { writeItem } from "./write-item.ts";
 
 const event = (type: string, fields: object): Line => ({ type: "event_msg", payload: { type, ...fields } });
 
-/** A model imitates the calls in its history, so those of the subagent tools get the name that Codex answers to. */
+/** A model imitates the calls in its history, so those of the subagent tools get the namespace that Codex accepts. */
 const responseItem = (item: ModelItem): Line => ({
   type: "response_item",
   payload: isCall(item) && item.namespace === AGENTS ? { ...item, namespace: CODEX_AGENTS } : item,
@@ -34,7 +34,7 @@ export const EXPORT_ENDING = '"heddle":[]}\n';
 
 export class Encoder {
   readonly #record: ThreadRecord;
-  /** Reads each line back, to learn whether it says its entry exactly. */
+  /** Reads each line back, to learn whether it represents its entry exactly. */
   readonly #reader: Decoder;
   readonly #order = new ReplyOrder();
   #ordinal = 0;
@@ -62,7 +62,7 @@ export class Encoder {
 
   #place({ entry, shown }: Placed): string {
     if ("atMs" in entry) this.#atMs = entry.atMs;
-    // An entry that Codex has no line for travels on an event that says nothing.
+    // An entry that Codex has no line for is attached to an empty event.
     const [first = event("token_count", { info: null }), ...others] = this.#linesOf(shown);
     if (others.length > 0 || !this.#saysExactly(first, entry)) {
       first.heddle = [entry];

@@ -61,7 +61,7 @@ export async function exportRollout(store: Store, home: string, threadId: string
       cause: error,
     });
   }
-  // A delete that came meanwhile found no file to erase.
+  // If the thread was deleted during the export, that delete missed this file.
   if (await store.read(threadId)) return path;
   await rm(path, { force: true });
   throw noRolloutFound(threadId);

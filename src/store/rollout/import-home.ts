@@ -7,7 +7,7 @@ import type { Store } from "../store.ts";
 import { importConfig, type Skipped } from "./import-config.ts";
 import { type Cuts, cutKey, importThread } from "./import-thread.ts";
 import { jsonLines } from "./lines.ts";
-import { type RolloutFile, rolloutFileAt, rolloutPathsOfHome, stretchesOf } from "./rollout-files.ts";
+import { type RolloutFile, rangesOf, rolloutFileAt, rolloutPathsOfHome } from "./rollout-files.ts";
 import { readHead } from "./session-meta.ts";
 
 export interface ImportOptions {
@@ -59,7 +59,7 @@ function currentFiles(files: RolloutFile[]): RolloutFile[] {
 async function wantedCuts(files: RolloutFile[]): Promise<Cuts> {
   const cuts: Cuts = new Map();
   for (const { path } of files) {
-    // A file that cannot be read is reported when its turn comes.
+    // A file that cannot be read is reported later, when it is imported.
     const base = (await readHead(path).catch(() => null))?.base;
     if (base) cuts.set(cutKey(base.fileId, base.endOrdinal), null);
   }
@@ -99,7 +99,7 @@ export async function importCodexHome({
       record.archived = path.startsWith(join(source, "archived_sessions"));
       const imported =
         !(await store.read(record.id)) &&
-        (await importThread(store, head, await stretchesOf(head, async (fileId) => paths.get(fileId)), cuts));
+        (await importThread(store, head, await rangesOf(head, async (fileId) => paths.get(fileId)), cuts));
       report[imported ? "imported" : "alreadyStored"].push(record.id);
     } catch (error) {
       // A store that cannot be written would fail every other thread too.

@@ -1,11 +1,11 @@
-// Reads one thread from the stretches of its rollouts into the store.
+// Reads one thread from the ranges of its rollouts into the store.
 import type { AgentStatus } from "../../protocol/agents.ts";
 import { type LogEntry, previewOf } from "../../protocol/log.ts";
 import type { ThreadRecord } from "../../protocol/thread.ts";
 import type { Store } from "../store.ts";
 import { type Decoded, Decoder, type DecoderState, initialState, timeOfId } from "./decoder.ts";
 import { rolloutLines, unreadable } from "./lines.ts";
-import { rolloutFileAt, type Stretch } from "./rollout-files.ts";
+import { type FileRange, rolloutFileAt } from "./rollout-files.ts";
 import type { RolloutHead } from "./session-meta.ts";
 import { type LogPosition, StagedLog } from "./staged-log.ts";
 
@@ -19,7 +19,7 @@ interface Digest {
 }
 
 /**
- * The places at which forks leave their sources, by `cutKey`. Importing a source fills in its own, so that a fork
+ * The points at which forks branch from their sources, by `cutKey`. Importing a source fills in its own, so that a fork
  * starts there without reading the source again.
  */
 export type Cuts = Map<string, (LogPosition & { state: DecoderState; digest: Digest }) | null>;
@@ -60,18 +60,18 @@ async function finalRecord(
   };
 }
 
-/** `head` is that of the last stretch. False if the thread was stored meanwhile. Either all of it is stored, or nothing. */
+/** `head` is that of the last range. False if the thread was stored meanwhile. Either all of it is stored, or nothing. */
 export async function importThread(
   store: Store,
   head: RolloutHead,
-  stretches: Stretch[],
+  ranges: FileRange[],
   cuts: Cuts = new Map(),
 ): Promise<boolean> {
   const { record } = head;
-  const cutAfter = (stretch: Stretch | undefined): ReturnType<Cuts["get"]> =>
-    stretch && cuts.get(cutKey(fileIdOf(stretch.head), stretch.endOrdinal));
-  const known = stretches.findLastIndex(cutAfter);
-  const start = structuredClone(cutAfter(stretches[known])) ?? undefined;
+  const cutAfter = (range: FileRange | undefined): ReturnType<Cuts["get"]> =>
+    range && cuts.get(cutKey(fileIdOf(range.head), range.endOrdinal));
+  const known = ranges.findLastIndex(cutAfter);
+  const start = structuredClone(cutAfter(ranges[known])) ?? undefined;
   const source = !start && record.forkedFromId ? await store.read(record.forkedFromId) : null;
   const log = new StagedLog(store, record, { base: start, likeThreadId: source?.id });
   const decoder = new Decoder(start?.state ?? initialState(record.settings));
@@ -96,18 +96,18 @@ export async function importThread(
     }
   }
 
-  async function read({ head: file, endOrdinal }: Stretch): Promise<void> {
+  async function read({ head: file, endOrdinal }: FileRange): Promise<void> {
     const { baseInstructions, dynamicTools, capabilityRoots } = file.record.settings;
     decoder.state.settings = { ...decoder.state.settings, baseInstructions, dynamicTools, capabilityRoots };
     const fileId = fileIdOf(file);
-    for await (const { place, line } of rolloutLines(file.path)) {
+    for await (const { location, line } of rolloutLines(file.path)) {
       const next = (line.ordinal ?? Number.NaN) + 1;
       if (next > endOrdinal) return;
       let decoded: Decoded[];
       try {
         decoded = decoder.read(line, next <= file.ownFromOrdinal);
       } catch (error) {
-        throw unreadable(place, error);
+        throw unreadable(location, error);
       }
       await take(decoded);
       const key = cutKey(fileId, next);
@@ -120,7 +120,7 @@ export async function importThread(
   }
 
   try {
-    for (const stretch of stretches.slice(known + 1)) await read(stretch);
+    for (const range of ranges.slice(known + 1)) await read(range);
     await take(decoder.finish());
     const published = await log.publish(await finalRecord(store, head, decoder.state, digest), digest.status);
     if (published) for (const [key, cut] of reached) cuts.set(key, cut);

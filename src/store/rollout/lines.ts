@@ -23,10 +23,10 @@ const Line = z.object({
 });
 export type Line = z.output<typeof Line>;
 
-export function unreadable(place: string, cause: unknown): HeddleError {
+export function unreadable(location: string, cause: unknown): HeddleError {
   if (cause instanceof HeddleError && !(cause instanceof JsonLimitError)) return cause;
   const reason = cause instanceof z.ZodError ? describeIssues(cause) : messageOf(cause);
-  return new HeddleError("invalid_request", `failed to load rollout ${place}: ${reason}`, { cause });
+  return new HeddleError("invalid_request", `failed to load rollout ${location}: ${reason}`, { cause });
 }
 
 async function* chunksOf(path: string): AsyncGenerator<Uint8Array> {
@@ -89,28 +89,28 @@ function wentOnAfterCrash(fragment: string, before: Line, after: Line): boolean 
 }
 
 /** A torn line is harmless as the last one, or if its writer went on from there. Any other means missing history. */
-export async function* rolloutLines(path: string): AsyncGenerator<{ place: string; line: Line }> {
-  let place = path;
-  let torn: { place: string; text: string } | undefined;
+export async function* rolloutLines(path: string): AsyncGenerator<{ location: string; line: Line }> {
+  let location = path;
+  let torn: { location: string; text: string } | undefined;
   let previous: Line | undefined;
   const corrupt = (where: string): HeddleError =>
     invalidRequest(`failed to load rollout ${where}: the line is not JSON in UTF-8. Repair it, or remove it.`);
   try {
     for await (const { number, text, value } of jsonLines(path)) {
-      place = `${path}:${number}`;
+      location = `${path}:${number}`;
       if (value === undefined) {
-        if (torn || !previous) throw corrupt(torn?.place ?? place);
-        torn = { place, text };
+        if (torn || !previous) throw corrupt(torn?.location ?? location);
+        torn = { location, text };
         continue;
       }
       const line = Line.parse(sanitizeJson(value, LINE_LIMITS));
-      if (torn && previous && !wentOnAfterCrash(torn.text, previous, line)) throw corrupt(torn.place);
+      if (torn && previous && !wentOnAfterCrash(torn.text, previous, line)) throw corrupt(torn.location);
       [torn, previous] = [undefined, line];
-      yield { place, line };
+      yield { location, line };
     }
     // A line that was written to its end was not torn.
-    if (torn && /},?\s*\n$/.test(torn.text)) throw corrupt(torn.place);
+    if (torn && /},?\s*\n$/.test(torn.text)) throw corrupt(torn.location);
   } catch (error) {
-    throw unreadable(place, error);
+    throw unreadable(location, error);
   }
 }

@@ -16,7 +16,7 @@ export class ReplyOrder {
   /** All from the reply's first output on. */
   readonly #held: LogEntry[] = [];
 
-  /** Returns the entries whose places are now settled. */
+  /** Returns the entries whose order is now final. */
   add(entry: LogEntry): Placed[] {
     const output = entry.kind === "model" && isOutput(entry.item);
     const ofReply =

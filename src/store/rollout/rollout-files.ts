@@ -45,26 +45,26 @@ export const findNear =
     return among(await pathsIn(dirname(path), false)) ?? (home ? among(await rolloutPathsOfHome(home)) : undefined);
   };
 
-/** A stretch of one file: its lines before `endOrdinal`. */
-export interface Stretch {
+/** A range of one file: its lines before `endOrdinal`. */
+export interface FileRange {
   head: RolloutHead;
   endOrdinal: number;
 }
 
-/** The stretches that make up a thread's history, oldest first. */
-export async function stretchesOf(head: RolloutHead, findFile: FindFile): Promise<Stretch[]> {
-  const stretches: Stretch[] = [{ head, endOrdinal: Number.POSITIVE_INFINITY }];
-  for (let { base } = head; base; base = stretches[0]?.head.base ?? null) {
+/** The ranges that make up a thread's history, oldest first. */
+export async function rangesOf(head: RolloutHead, findFile: FindFile): Promise<FileRange[]> {
+  const ranges: FileRange[] = [{ head, endOrdinal: Number.POSITIVE_INFINITY }];
+  for (let { base } = head; base; base = ranges[0]?.head.base ?? null) {
     const path = await findFile(base.fileId);
     if (!path)
       throw unreadable(
         head.path,
         `its history begins in the rollout of ${base.fileId}, which is missing. Put that file beside it.`,
       );
-    if (stretches.length > MAX_BASES || stretches.some((stretch) => stretch.head.path === path)) {
+    if (ranges.length > MAX_BASES || ranges.some((range) => range.head.path === path)) {
       throw unreadable(head.path, `its chain of history_base is a loop, or longer than ${MAX_BASES}`);
     }
-    stretches.unshift({ head: await readHead(path), endOrdinal: base.endOrdinal });
+    ranges.unshift({ head: await readHead(path), endOrdinal: base.endOrdinal });
   }
-  return stretches;
+  return ranges;
 }

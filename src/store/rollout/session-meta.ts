@@ -1,4 +1,4 @@
-// A rollout's first line, which says whose it is.
+// A rollout's first line, which identifies its thread.
 import * as z from "zod";
 import { DEFAULT_MODEL } from "../../config/models.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
@@ -125,11 +125,11 @@ function headOf(path: string, line: Line): RolloutHead {
 }
 
 export async function readHead(path: string): Promise<RolloutHead> {
-  for await (const { place, line } of rolloutLines(path)) {
+  for await (const { location, line } of rolloutLines(path)) {
     try {
       return headOf(path, line);
     } catch (error) {
-      throw unreadable(place, error);
+      throw unreadable(location, error);
     }
   }
   throw unreadable(path, "it is empty");

@@ -3,7 +3,7 @@ import { hash } from "node:crypto";
 import type { Sql } from "./database.ts";
 
 // JSON escapes every control character, so no user's text can pass for a marker.
-const MARK = "\u0001";
+const MARKER = "\u0001";
 const DATA_URL = /(data:[\w.+/-]+;base64,[\w+/=]+)/;
 const MIN_BLOB_LENGTH = 256;
 
@@ -16,7 +16,7 @@ export async function share(sql: Sql, text: string): Promise<string> {
     hash("sha256", text, "base64"),
   )) as { id: number; uses: number };
   if (uses === 1) sql.send("INSERT INTO blob_values (id, body) VALUES (?, ?)", id, text);
-  return `${MARK}${id}${MARK}`;
+  return `${MARKER}${id}${MARKER}`;
 }
 
 /** Replaces each odd-numbered piece of a split text, and joins it again. */
@@ -46,20 +46,20 @@ async function sharedValue(sql: Sql, id: string): Promise<string> {
 }
 
 export const expand = (sql: Sql, stored: string): string | Promise<string> =>
-  stored.includes(MARK) ? rejoin(stored.split(MARK), (id) => sharedValue(sql, id)) : stored;
+  stored.includes(MARKER) ? rejoin(stored.split(MARKER), (id) => sharedValue(sql, id)) : stored;
 
 /** A text of one database as another stores it. */
 export const reshare = (from: Sql, to: Sql, stored: string): Promise<string> =>
-  rejoin(stored.split(MARK), async (id) => share(to, await sharedValue(from, id)));
+  rejoin(stored.split(MARKER), async (id) => share(to, await sharedValue(from, id)));
 
 /** Valid JSON with the images left out, for a reader that wants only words. */
-export const withoutImages = (stored: string): string => stored.replaceAll(MARK, "");
+export const withoutImages = (stored: string): string => stored.replaceAll(MARKER, "");
 
-export const holdsMarker = (column: string): string => `instr(${column}, '${MARK}') > 0`;
+export const holdsMarker = (column: string): string => `instr(${column}, '${MARKER}') > 0`;
 
 /** Counts one more or one fewer use of each value that a stored text refers to. */
 export async function recount(sql: Sql, stored: string, change: 1 | -1): Promise<void> {
-  const ids = stored.split(MARK).flatMap((piece, index) => (index % 2 ? [Number(piece)] : []));
+  const ids = stored.split(MARKER).flatMap((piece, index) => (index % 2 ? [Number(piece)] : []));
   for (const id of ids) {
     const left = await sql.get<{ uses: number }>(
       "UPDATE blobs SET uses = uses + ? WHERE id = ? RETURNING uses",

@@ -136,7 +136,7 @@ export async function copyFrom(sql: Sql, key: number, sourceKey: number, seq: nu
 
 /** Cuts a thread's history after `seq`, and erases the entries that no thread holds any more. */
 export async function truncate(sql: Sql, key: number, seq: number): Promise<void> {
-  // Two threads that let go of an entry at once would each leave it for the other.
+  // Without the lock, two threads that drop a shared entry at once would each see it in use, and neither would erase it.
   sql.lock("erasing");
   const dropped = (await segmentsOf(sql, key)).filter(({ hi }) => hi > seq);
   await sql.run("DELETE FROM segments WHERE thread = ? AND lo > ?", key, seq);

@@ -9,7 +9,7 @@ import { findThread } from "./thread-rows.ts";
 export interface MoveReport {
   moved: number;
   alreadyThere: number;
-  /** The roots of the trees that were left, because a server is running them. */
+  /** The roots of the trees that were skipped, because a server is running them. */
   inUse: string[];
 }
 

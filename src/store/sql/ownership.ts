@@ -1,4 +1,4 @@
-// A thread has one writer. These operations pass it on, and repair what a lost one left open.
+// A thread has one writer. These operations transfer that right, and close the turn that a lost writer left open.
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { TurnError } from "../../protocol/items.ts";
 import { deliveryOf } from "../../protocol/log.ts";
@@ -39,7 +39,7 @@ export async function closeOpenTurn(
     {
       entries: [
         ...inputs.flatMap((input) => deliveryOf(input, turnId)),
-        // When the crash came is not known; the last commit is the nearest time that is.
+        // The time of the crash is unknown, so that of the last commit is used.
         {
           kind: "turnEnded",
           turnId,

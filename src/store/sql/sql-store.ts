@@ -18,7 +18,7 @@ export function sqlStore(database: Database, owners: Owners): Store {
   const readThread = <Result>(id: string, work: (sql: Sql, row: ThreadRow) => Promise<Result>): Promise<Result> =>
     database.read(async (sql) => work(sql, await requireThread(sql, id)), id);
 
-  /** Reads a history as it stands once a crash is repaired, so that acknowledged input shows before any resume. */
+  /** Repairs a crashed turn before reading a history, so that acknowledged input shows before any resume. */
   async function readRepaired<Result>(
     id: string,
     work: (sql: Sql, row: ThreadRow) => Promise<Result>,
@@ -31,7 +31,7 @@ export function sqlStore(database: Database, owners: Owners): Store {
       const row = await requireThread(sql, id);
       if (await isOrphaned(sql, row, owners)) await closeOpenTurn(sql, row, null);
     }, id);
-    // On a full disk the repair waits for the next reader, and this one still gets all else.
+    // On a full disk the repair fails. The read goes ahead without it, and the next read tries again.
     await Promise.allSettled([repair]);
     return readThread(id, work);
   }

@@ -20,7 +20,7 @@ export function holdProcessLock(home: string, owner: string = randomUUID()): Pro
   const path = pathOf(home, owner);
   try {
     mkdirSync(folderOf(home), { recursive: true });
-    // It gets its name only once it is locked, so that nobody takes it for a dead process's.
+    // The file is renamed only once it is locked, or another process could take it for a dead process's and remove it.
     const db = new Sqlite(`${path}.new`);
     db.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
     renameSync(`${path}.new`, path);

@@ -20,7 +20,7 @@ export class SqliteDatabase implements Database {
   readonly #writes: Job[] = [];
   readonly #reads: Job[] = [];
   /** Jobs that need to be outside any transaction. */
-  readonly #chores: Job[] = [];
+  readonly #maintenance: Job[] = [];
   #draining: Promise<void> | undefined;
   #indexTimer: NodeJS.Timeout | undefined;
   #writesSinceIndexing = 0;
@@ -58,7 +58,7 @@ export class SqliteDatabase implements Database {
 
   /** Empties the write-ahead log, which still holds the deleted pages, unless that means waiting for a reader. */
   scrub(): Promise<void> {
-    return this.#enqueue(this.#chores, async () => {
+    return this.#enqueue(this.#maintenance, async () => {
       this.#db.pragma("busy_timeout = 0");
       // The delete is committed; a checkpoint that fails now only leaves the rest to a later one.
       await Promise.allSettled([this.#sql.get("PRAGMA wal_checkpoint(TRUNCATE)")]);
@@ -91,12 +91,12 @@ export class SqliteDatabase implements Database {
   }
 
   async #drain(): Promise<void> {
-    while (this.#writes.length + this.#reads.length + this.#chores.length > 0) {
+    while (this.#writes.length + this.#reads.length + this.#maintenance.length > 0) {
       // Taken together, so that no read runs before a write that was asked for earlier.
-      const [writes, reads, chores] = [this.#writes.splice(0), this.#reads.splice(0), this.#chores.splice(0)];
+      const [writes, reads, maintenance] = [this.#writes.splice(0), this.#reads.splice(0), this.#maintenance.splice(0)];
       if (writes.length) await this.#transact("BEGIN IMMEDIATE", writes);
       for (const read of reads) await this.#transact("BEGIN", [read]);
-      for (const { work, resolve, reject } of chores) await work(this.#sql).then(resolve, reject);
+      for (const { work, resolve, reject } of maintenance) await work(this.#sql).then(resolve, reject);
     }
     this.#draining = undefined;
   }

@@ -3,23 +3,23 @@ import type * as z from "zod";
 import { invalidParams, invalidRequest } from "../protocol/errors.ts";
 import type { Turn, UserInput } from "../protocol/items.ts";
 import type { Agent } from "./definitions.ts";
-import type { Router } from "./router.ts";
+import type { EventRouter } from "./event-router.ts";
 import type { Input, Run, RunOptions, RunThread } from "./run.ts";
-import { type Begin, TurnRun } from "./turn-run.ts";
-import type { Seat, Watcher } from "./watched-tree.ts";
+import { type Begin, type RunOwner, TurnRun } from "./turn-run.ts";
+import type { TreeNode, Watcher } from "./watched-tree.ts";
 
 const partsOf = (input: Input): z.input<typeof UserInput>[] =>
   typeof input === "string" ? [{ type: "text", text: input }] : input;
 
-export class Conversation<Output> {
+export class AgentThread<Output> implements RunOwner<Output> {
   readonly agent: Agent<Output>;
   /** Null until the thread exists. */
   thread: RunThread | null = null;
-  readonly #router: Router;
-  #seat: Seat | null = null;
+  readonly #router: EventRouter;
+  #node: TreeNode | null = null;
   #earlierRuns: Promise<void> = Promise.resolve();
 
-  constructor(router: Router, agent: Agent<Output>) {
+  constructor(router: EventRouter, agent: Agent<Output>) {
     this.#router = router;
     this.agent = agent;
   }
@@ -31,22 +31,22 @@ export class Conversation<Output> {
     return run;
   }
 
-  /** From now on the watcher hears the agent at `path`, and that agent's calls go to this conversation's tools. */
-  enter(watcher: Watcher, { rootId, path }: Pick<RunThread, "rootId" | "path">): Seat {
-    const seat = this.#router.treeOf(rootId).seatAt(path);
-    seat.tree.openRuns++;
-    seat.watchers.add(watcher);
-    seat.agent = this.agent;
-    seat.ownApprove = watcher.approve;
-    this.#seat = seat;
-    return seat;
+  /** From now on the watcher gets the events of the agent at `path`, and that agent's calls go to this agent's tools. */
+  attach(watcher: Watcher, { rootId, path }: Pick<RunThread, "rootId" | "path">): TreeNode {
+    const node = this.#router.treeOf(rootId).nodeAt(path);
+    node.tree.openRuns++;
+    node.watchers.add(watcher);
+    node.agent = this.agent;
+    node.ownApprove = watcher.approve;
+    this.#node = node;
+    return node;
   }
 
-  leave(watcher: Watcher): void {
-    const seat = this.#seat;
-    if (!seat?.watchers.delete(watcher)) return;
-    seat.tree.openRuns--;
-    this.#router.releaseSoon(seat.tree);
+  detach(watcher: Watcher): void {
+    const node = this.#node;
+    if (!node?.watchers.delete(watcher)) return;
+    node.tree.openRuns--;
+    this.#router.releaseSoon(node.tree);
   }
 
   requireThread(): RunThread {
@@ -65,7 +65,7 @@ export class Conversation<Output> {
   followUp(input: Input, options: RunOptions): Run<Output> {
     return this.run(async (watcher) => {
       const thread = this.requireThread();
-      const { tree } = this.enter(watcher, thread);
+      const { tree } = this.attach(watcher, thread);
       if (!tree.subscribed) {
         await this.#router.rpc.request("thread/resume", { threadId: thread.rootId, excludeTurns: true });
         tree.subscribed = true;

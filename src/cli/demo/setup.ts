@@ -8,7 +8,7 @@ import { type ScriptedModel, startModel } from "../../testing/scripted-model.ts"
 
 export const MAX_RUNNING_AGENTS = 6;
 
-export interface Stage extends AsyncDisposable {
+export interface DemoSetup extends AsyncDisposable {
   readonly home: string;
   readonly workspace: string;
   readonly model: ScriptedModel;
@@ -24,7 +24,7 @@ export interface DemoServer {
   kill(): Promise<void>;
 }
 
-export async function openStage(): Promise<Stage> {
+export async function openStage(): Promise<DemoSetup> {
   const model = await startModel(undefined, { record: false });
   const root = await realpath(await mkdtemp(join(tmpdir(), "heddle-demo-")));
   const [home, workspace] = [join(root, "home"), join(root, "workspace")];

@@ -1,4 +1,4 @@
-// Takes each event to the runs that it belongs to, and lets go of threads whose work is done.
+// Takes each event to the runs that it belongs to, and unsubscribes from threads whose work is done.
 import pLimit from "p-limit";
 import { ROOT_PATH } from "../protocol/agents.ts";
 import { HeddleError } from "../protocol/errors.ts";
@@ -6,16 +6,16 @@ import { spawnOriginOf } from "../protocol/thread.ts";
 import { ignore } from "../support/deferred.ts";
 import type { HeddleEvent } from "./events.ts";
 import type { RpcClient } from "./rpc-client.ts";
-import { type Seat, WatchedTree } from "./watched-tree.ts";
+import { type TreeNode, WatchedTree } from "./watched-tree.ts";
 
 /** More runs than this wait to begin, which keeps a burst far below the server's limit on open requests. */
 const MAX_BEGINNING = 512;
 
-export class Router {
+export class EventRouter {
   readonly rpc: RpcClient;
   readonly admit = pLimit(MAX_BEGINNING);
   readonly #trees = new Map<string, WatchedTree>();
-  readonly #seats = new Map<unknown, Seat>();
+  readonly #nodes = new Map<unknown, TreeNode>();
 
   constructor(rpc: RpcClient) {
     this.rpc = rpc;
@@ -32,19 +32,19 @@ export class Router {
     return tree;
   }
 
-  identify(tree: WatchedTree, path: string, threadId: string): Seat {
-    const seat = tree.seatAt(path);
+  identify(tree: WatchedTree, path: string, threadId: string): TreeNode {
+    const node = tree.nodeAt(path);
     tree.threadIds.add(threadId);
-    this.#seats.set(threadId, seat);
-    return seat;
+    this.#nodes.set(threadId, node);
+    return node;
   }
 
-  seatOf(threadId: unknown): Seat | undefined {
-    return this.#seats.get(threadId);
+  nodeOf(threadId: unknown): TreeNode | undefined {
+    return this.#nodes.get(threadId);
   }
 
   /** For a subagent whose turn began before this client was listening. */
-  async locate(threadId: string): Promise<Seat | undefined> {
+  async locate(threadId: string): Promise<TreeNode | undefined> {
     const { thread } = await this.rpc.request("thread/read", { threadId });
     const tree = this.#trees.get(thread.sessionId);
     return tree && this.identify(tree, spawnOriginOf(thread.source)?.agent_path ?? ROOT_PATH, threadId);
@@ -55,7 +55,7 @@ export class Router {
     if (openRuns === 0) setImmediate(() => this.release(rootId).catch(ignore));
   }
 
-  /** Lets the server unload a tree that has no run. It refuses while a subagent works, whose end brings a new try. */
+  /** Lets the server unload a tree that has no run. The server refuses while a subagent works; the end of that turn calls this again. */
   async release(rootId: string): Promise<void> {
     const tree = this.#trees.get(rootId);
     if (!tree || tree.openRuns > 0) return;
@@ -63,7 +63,7 @@ export class Router {
     const { released } = await this.rpc.request("heddle/tree/release", { threadId: rootId });
     if (!released || tree.openRuns > 0 || this.#trees.get(rootId) !== tree) return;
     this.#trees.delete(rootId);
-    for (const threadId of tree.threadIds) this.#seats.delete(threadId);
+    for (const threadId of tree.threadIds) this.#nodes.delete(threadId);
   }
 
   #route(event: HeddleEvent, characters: number): void {
@@ -71,21 +71,21 @@ export class Router {
       const tree = this.#trees.get(event.params.agent.rootThreadId);
       if (tree) this.identify(tree, event.params.agent.path, event.params.threadId);
     }
-    const seat = "threadId" in event.params ? this.#seats.get(event.params.threadId) : undefined;
-    if (!seat) return;
+    const node = "threadId" in event.params ? this.#nodes.get(event.params.threadId) : undefined;
+    if (!node) return;
     if (event.method === "turn/completed") {
       const completed = event.params.turn.status === "completed";
-      seat.endTurn(completed ? null : new HeddleError("turn_interrupted", "The calling turn did not complete."));
-      this.releaseSoon(seat.tree);
+      node.endTurn(completed ? null : new HeddleError("turn_interrupted", "The calling turn did not complete."));
+      this.releaseSoon(node.tree);
     }
-    seat.tell(event, characters);
+    node.emit(event, characters);
   }
 
   #failAll(reason: HeddleError): void {
-    const seats = [...this.#trees.values()].flatMap((tree) => [...tree.seats.values()]);
-    for (const { watchers } of seats) for (const watcher of watchers) watcher.fail(reason);
-    for (const seat of seats) seat.endTurn(reason);
+    const nodes = [...this.#trees.values()].flatMap((tree) => [...tree.nodes.values()]);
+    for (const { watchers } of nodes) for (const watcher of watchers) watcher.fail(reason);
+    for (const node of nodes) node.endTurn(reason);
     this.#trees.clear();
-    this.#seats.clear();
+    this.#nodes.clear();
   }
 }
