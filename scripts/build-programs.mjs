@@ -9,6 +9,7 @@ import { bundling } from "./bundling.mjs";
 const PROGRAMS = {
   heddle: "src/cli/main.ts",
   "session-host": "workers/session-host.ts",
+  "pool-worker": "node_modules/piscina/dist/worker.js",
   "killable-worker": "workers/killable-worker.ts",
   "store-worker": "workers/store-worker.ts",
   "postgres-worker": "workers/postgres-worker.ts",
@@ -29,6 +30,12 @@ function compiled(code) {
 const inAscii = (code) =>
   code.replace(/[\u0080-\uffff]/g, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+/** Every launch waits for piscina, so it is bundled. It starts its threads from the file `worker.js` beside itself. */
+function addPoolWorker(name) {
+  writeFileSync(`dist/${name}/worker.js`, 'require("../pool-worker.cjs");\n');
+  writeFileSync(`dist/${name}/package.json`, '{ "type": "commonjs" }\n');
+}
+
 /** Returns the paths of all the modules that went into the bundles. */
 export async function buildPrograms() {
   const modules = [];
@@ -36,13 +43,14 @@ export async function buildPrograms() {
     const { output } = await build({
       ...bundling,
       input: { main: input },
+      external: (id) => id === "@napi-rs/nice" || (id !== "piscina" && bundling.external.test(id)),
       output: {
         dir: `dist/${name}`,
         format: "cjs",
         exports: "named",
         dynamicImportInCjs: false,
         comments: false,
-        postBanner: "(function (module, exports, require, __filename) {",
+        postBanner: "(function (module, exports, require, __filename, __dirname) {",
         postFooter: "})",
       },
     });
@@ -52,6 +60,8 @@ export async function buildPrograms() {
       writeFileSync(`dist/${name}/${fileName}.v8`, compiled(ascii));
       modules.push(...moduleIds);
     }
+    if (output.some(({ moduleIds }) => moduleIds.some((id) => id.endsWith("piscina/dist/index.js"))))
+      addPoolWorker(name);
     copyFileSync("scripts/program-loader.cjs", `dist/${name}.cjs`);
   }
   chmodSync("dist/heddle.cjs", 0o755);

@@ -14,7 +14,7 @@ function load(id) {
     chunks.set(id, chunk);
     const code = readFileSync(filename, "latin1");
     const script = new Script(code, { filename, cachedData: readFileSync(`${filename}.v8`) });
-    script.runInThisContext()(chunk, chunk.exports, load, filename);
+    script.runInThisContext()(chunk, chunk.exports, load, filename, folder);
   }
   return chunks.get(id).exports;
 }
