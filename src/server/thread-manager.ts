@@ -3,6 +3,7 @@ import type { LiveThread } from "../../actors/manager/live-thread.ts";
 import { type ForkOptions, forkThread, resumeThread } from "../../actors/manager/loading.ts";
 import type { Manager } from "../../actors/manager/manager.ts";
 import type { ThreadOptions } from "../../actors/manager/spawn-request.ts";
+import type { BootedWorkers } from "../../workers/boot.ts";
 import { checkDynamicTools } from "../protocol/dynamic-tools.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import type { SettingsRequest } from "../protocol/settings.ts";
@@ -20,15 +21,18 @@ export class ThreadManager implements AsyncDisposable {
   readonly #manager: Manager;
   readonly #handles = new WeakMap<LiveThread, ThreadHandle>();
 
-  constructor({ extensions = [], ...options }: ThreadManagerOptions = {}) {
-    this.server = new Server({
-      ...options,
-      extensions: extensions.map((extension) => ({
-        initialData: (...given) => extension.initialData?.(...given) ?? {},
-        onStart: (thread) => extension.onStart?.(this.#handleOf(thread)),
-        onResume: (thread) => extension.onResume?.(this.#handleOf(thread)),
-      })),
-    });
+  constructor({ extensions = [], ...options }: ThreadManagerOptions = {}, booted?: BootedWorkers) {
+    this.server = new Server(
+      {
+        ...options,
+        extensions: extensions.map((extension) => ({
+          initialData: (...given) => extension.initialData?.(...given) ?? {},
+          onStart: (thread) => extension.onStart?.(this.#handleOf(thread)),
+          onResume: (thread) => extension.onResume?.(this.#handleOf(thread)),
+        })),
+      },
+      booted,
+    );
     this.#manager = this.server.manager;
   }
 

@@ -1,116 +1,126 @@
-// One simulated server process: the real manager, sessions, links and store logic, with no real thread between them.
-import { Connection } from "../../actors/connection.ts";
-import { Manager } from "../../actors/manager/manager.ts";
+// One simulated server process: the real server, pool, hosts, sessions, links and store logic, with no real thread
+// between them. Only the model, the config files and the MCP servers are made up.
 import { Session } from "../../actors/session/session.ts";
-import { SessionHost } from "../../actors/session/session-host.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
-import { methods } from "../../src/server/methods.ts";
+import { ThreadManager } from "../../src/server/thread-manager.ts";
 import { sqlStore } from "../../src/store/sql/sql-store.ts";
-import { Addressed, forwarderTo } from "../../src/support/remote.ts";
-import { remoteStore } from "../../workers/remote-store.ts";
+import { Link } from "../../workers/link.ts";
+import { linkToStore, remoteStore } from "../../workers/remote-store.ts";
+import { serveSessions } from "../../workers/serve-sessions.ts";
 import { TestClient } from "../support/client.ts";
-import type { World } from "./world.ts";
+import type { Port } from "./network.ts";
+import { CONFIG, type World } from "./world.ts";
 
-const lost = () => new HeddleError("worker_lost", "The worker was lost.");
-
-class Host {
-  peers = new Map<number, any>();
-  sessions: SessionHost;
-  link;
-  #own;
-
-  constructor(process: Process) {
-    const { world } = process;
-    const { store, link: toStore } = process.connectStore();
-    // Small enough that hibernation happens.
-    const memory = { historyBytes: 2000, ephemeralBytes: 1e9 };
-    this.sessions = new SessionHost({ home: world.home, store, streamModel: world.streamModel, memory });
-    const api = {
-      ...forwarderTo(this.sessions.sessions, lost),
-      open: (key, spec) => new Session(this.sessions, key, spec, new Addressed(toMain as never, key)).start(),
-    };
-    const [toHost, toMain] = world.network.connect<any, any>(forwarderTo(this.peers, lost), api);
-    this.link = toHost;
-    this.#own = [toMain, toStore];
-  }
-
-  get live(): Session[] {
-    return Array.from(this.sessions.sessions.values(), ({ session }) => session);
-  }
-
-  /** Its thread is gone, though the main thread does not know yet. */
-  die() {
-    for (const link of this.#own) link.close(lost());
-    for (const session of this.live) session.send({ type: "fault", error: lost() });
-  }
-
-  mourn() {
-    this.link.close(lost());
-    for (const peer of [...this.peers.values()])
-      peer.hear([{ type: "stopped", failure: { code: "worker_lost", message: "lost" } }]);
-  }
+interface Worker {
+  port: Port;
+  sessions: Session[];
+  /** Tells the pool that the worker has died. */
+  exit(): void;
 }
 
 export class Process {
-  world: World;
-  manager: Manager;
-  hosts: Host[];
-  connection: Connection;
-  client = new TestClient((line) => this.connection.receive(line));
-  #store;
-  #storeLinks: any[] = [];
-  #nextKey = 0;
+  readonly world: World;
+  readonly server;
+  readonly workers = new Set<Worker>();
+  readonly clients = new Set<TestClient & { disconnect(): void }>();
+  /** By session, the names of the MCP servers that it was last given. */
+  readonly attachedMcp = new Map<string, string[]>();
+  readonly #store;
+  readonly #storePorts: Port[] = [];
 
   constructor(world: World, owner: string) {
+    const { home, newId, extensions } = world;
     this.world = world;
     this.#store = sqlStore(world.database, { self: owner, isAlive: () => false });
-    this.hosts = [new Host(this), new Host(this)];
-    const pool = { hosts: [], open: (spec, peer) => this.#open(spec, peer), close: async () => {} };
-    const { home, configs, newId } = world;
-    this.manager = new Manager({ home, configs, newId, pool, store: this.connectStore().store });
-    this.connection = new Connection(
-      { manager: this.manager, context: { manager: this.manager, configs }, methods },
-      {
-        write: (lines) => {
-          for (const line of lines.trimEnd().split("\n")) this.client.receive(line);
-        },
-        drained: () => undefined,
+    const storeLink = linkToStore(this.#openStorePort());
+    const stores = {
+      store: remoteStore((operation, args) => storeLink.call("run", operation, args)),
+      openPort: () => this.#openStorePort(),
+    };
+    const piscina = { run: (task, { signal }) => this.#runWorker(task, signal), destroy: async () => {} };
+    const options = { home, cwd: world.root, config: CONFIG, newId, extensions, holdLock: () => ({ release() {} }) };
+    this.server = new ThreadManager(options, { owner, stores, piscina } as never).server;
+    Object.assign(this.server.configs, world.configs);
+    this.server.manager.mcp.hub = async () => ({
+      attach: async (sessionId, servers) => {
+        this.attachedMcp.set(
+          sessionId,
+          servers.map(({ name }) => name),
+        );
+        return [];
       },
-    );
+      status: async (servers) => servers,
+    });
   }
 
-  connectStore() {
-    const run = (operation, args) => (operation === "close" ? undefined : this.#store[operation](...args));
-    const [link, storeEnd] = this.world.network.connect<any, any>({}, { run });
-    this.#storeLinks.push(link, storeEnd);
-    return { link, store: remoteStore((operation, args) => link.call("run", operation, args)) };
+  get sessions() {
+    return [...this.workers].flatMap(({ sessions }) => sessions.filter(({ host, key }) => host.sessions.has(key)));
+  }
+
+  connect() {
+    const client = new TestClient((line) => connection.receive(line));
+    const connection = this.server.connect({
+      write: (lines) => {
+        for (const line of lines.trimEnd().split("\n")) client.receive(line);
+      },
+      drained: () => undefined,
+    });
+    const connected = Object.assign(client, {
+      disconnect: () => {
+        this.clients.delete(connected);
+        this.server.disconnect(connection);
+      },
+    });
+    this.clients.add(connected);
+    void client.initialize().catch(() => {});
+    return connected;
   }
 
   /** The main thread hears of it some time later, as it would of a real worker. */
-  loseHost(host: Host) {
-    host.die();
-    this.world.network.post([], () => {
-      if (!this.hosts.includes(host)) return;
-      this.hosts[this.hosts.indexOf(host)] = new Host(this);
-      host.mourn();
-    });
+  loseWorker(worker: Worker) {
+    this.#endWorker(worker);
+    void this.world.network.delay().then(worker.exit);
   }
 
   /** As kill -9: nothing more is stored or said. */
   kill() {
-    this.client.close(new HeddleError("disconnected", "The server was killed."));
-    this.client.receive = () => {};
-    for (const link of this.#storeLinks) link.close(lost());
-    for (const host of this.hosts) host.die();
-    this.manager.actor.stop();
+    for (const client of this.clients) {
+      client.close(new HeddleError("disconnected", "The server was killed."));
+      client.receive = () => {};
+    }
+    for (const port of this.#storePorts) port.kill();
+    for (const worker of this.workers) this.#endWorker(worker);
     this.world.network.lanes.clear();
+    this.world.clock.timers.clear();
   }
 
-  #open(spec, peer) {
-    const [host, key] = [this.world.random.pick(this.hosts), this.#nextKey++];
-    host.peers.set(key, peer);
-    void peer.stopped.then(() => host.peers.delete(key));
-    host.link.cast("open", key, spec);
-    return new Addressed<any>(host.link, key);
+  #openStorePort() {
+    const { port1, port2 } = this.world.network.channel();
+    const run = (operation, args) => (operation === "close" ? undefined : this.#store[operation](...args));
+    new Link(port1 as never, { run });
+    this.#storePorts.push(port1);
+    return port2 as never;
+  }
+
+  #runWorker(task, signal: AbortSignal) {
+    const { streamModel } = this.world;
+    const { promise: exited, reject } = Promise.withResolvers();
+    const worker: Worker = { port: task.port, sessions: [], exit: () => reject(new Error("it was killed")) };
+    class Simulated extends Session {
+      constructor(...[host, ...rest]: ConstructorParameters<typeof Session>) {
+        super(Object.assign(host, { streamModel }), ...rest);
+        worker.sessions.push(this);
+      }
+    }
+    this.workers.add(worker);
+    signal.addEventListener("abort", () => this.#endWorker(worker));
+    // Budgets so small that threads hibernate, and ephemeral ones are evicted.
+    void serveSessions({ ...task, memory: { historyBytes: 2000, ephemeralBytes: 14_000 } }, Simulated);
+    return exited;
+  }
+
+  #endWorker(worker: Worker) {
+    this.workers.delete(worker);
+    worker.port.kill();
   }
 }

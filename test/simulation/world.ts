@@ -1,32 +1,71 @@
-// What outlives a simulated process: the database, the model, and what clients have been promised.
+// What outlives a simulated process: the database, the model and the config.
 import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ConfigLoader } from "../../src/config/config-loader.ts";
 import { ModelError, type StreamModel } from "../../src/model/types.ts";
 import { connect } from "../../src/store/sqlite/connection.ts";
 import { SqliteDatabase } from "../../src/store/sqlite/sqlite-database.ts";
-import { Network, type Random, randomFrom } from "./network.ts";
+import { Clock } from "./clock.ts";
+import { Network } from "./network.ts";
+import { type Random, randomFrom } from "./random.ts";
+
+export const UNLOAD_DELAY_MS = 10_000;
+
+export const CONFIG = {
+  thread_unload_delay_secs: UNLOAD_DELAY_MS / 1000,
+  heddle: { workers: 2, worker_timeout_ms: 100_000, agents: { max_running: 1 } },
+};
+
+/** What all seeds share: a folder, and the config that was read there. */
+export async function siteAt(root: string) {
+  const home = join(root, "home");
+  const loader = new ConfigLoader({ home, cwd: root, config: CONFIG });
+  return { root, home, loader, config: await loader.resolve({}) };
+}
+
+export type Site = Awaited<ReturnType<typeof siteAt>>;
 
 /** The unique words of mail, as they occur in a text. */
 export const mailIn = (json: string) => (json.includes("Mail between agents") && json.match(/mail#\d+/g)) || [];
 
 export class World {
   network = new Network();
+  clock = new Clock();
   random: Random;
+  root: string;
   home: string;
+  /** What config.toml names now. */
+  mcpServers: { name: string }[] = [];
   configs;
+  extensions;
   database!: SqliteDatabase;
   /** While true, commits fail at random, and the model calls tools. */
   stormy = true;
   failures: unknown[] = [];
-  ids: string[] = [];
+  #idCount = 0;
   #serial = 0;
 
-  constructor(seed: number, home: string, configs) {
+  constructor(seed: number, { root, home, loader, config }: Site) {
     this.random = randomFrom(seed);
+    this.root = root;
     this.home = home;
-    this.configs = configs;
+    this.extensions = this.random.chance(0.25) ? [{ onStart: (thread) => void thread.listen(() => {}) }] : [];
+    const sometimesLate = async <Value>(value: Value) => {
+      if (this.random.chance(0.5)) await this.network.delay();
+      return value;
+    };
+    this.configs = {
+      resolve: (_, settings = config.settings) =>
+        sometimesLate({ ...config, settings, runtime: { ...config.runtime, mcpServers: this.mcpServers } }),
+      adjust: async (old, request) => sometimesLate(await loader.adjust(old, request)),
+      mcpServers: () => sometimesLate(this.mcpServers),
+    };
   }
 
   async open() {
+    this.network.install();
+    this.clock.install();
     const database = new SqliteDatabase(await connect(":memory:", false));
     const write = database.write.bind(database);
     database.write = (work) =>
@@ -39,14 +78,19 @@ export class World {
     return this;
   }
 
+  /** A file that names the thread, and lies outside the home. */
+  rolloutOf(threadId: string) {
+    const path = join(this.root, `${threadId}.jsonl`);
+    const payload = { id: threadId, timestamp: new Date(0).toISOString(), cwd: this.root };
+    writeFileSync(path, `${JSON.stringify({ type: "session_meta", payload })}\n`);
+    return path;
+  }
+
   word = (kind: string) => `${kind}#${this.#serial++}`;
 
-  /** Now and then it repeats the newest id, so that two sessions race for it. */
-  newId = () => {
-    if (this.ids.length > 0 && this.repeatsId) return this.ids.at(-1)!;
-    return this.ids[this.ids.push(`00000000-0000-7000-8000-${String(this.ids.length).padStart(12, "0")}`) - 1]!;
-  };
-  repeatsId = false;
+  /** Ids to give out first. One that is here twice makes two sessions race for it. */
+  nextIds: string[] = [];
+  newId = () => this.nextIds.shift() ?? `00000000-0000-7000-8000-${String(this.#idCount++).padStart(12, "0")}`;
 
   streamModel: StreamModel = async (_, { input }, listener, signal) => {
     const mail = input.flatMap(mailIn);
@@ -54,7 +98,7 @@ export class World {
       this.failures.push(new assert.AssertionError({ message: `mail came twice: ${mail}` }));
     const [lane, { random }] = [[], this];
     const arrival = async () => {
-      await new Promise<void>((resolve) => this.network.post(lane, resolve));
+      await this.network.delay(lane);
       signal.throwIfAborted();
     };
     const collab = (name: string, args: object) => {
