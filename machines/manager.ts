@@ -1,7 +1,7 @@
 // The manager: the registry's only writer, and the order in which a server shuts down.
 import { assertEvent, fromPromise, setup } from "xstate";
 
-/** A configured session that asks to be published under its thread's id. */
+/** A thread whose first session is configured, and which asks to be published under its id. */
 export interface Candidate {
   isVacant(): boolean;
   publish(): void;
@@ -14,6 +14,7 @@ export interface ManagerEffects {
   drain(): Promise<void>;
   closeSessions(): Promise<void>;
   release(): Promise<void>;
+  reportBug(error: unknown): void;
 }
 
 export type ManagerEvent =
@@ -34,6 +35,9 @@ const step = (run: (effects: ManagerEffects) => Promise<void>) =>
 
 const input = ({ context }: { context: { effects: ManagerEffects } }): ManagerEffects => context.effects;
 
+/** A shutdown goes on to its end, even past a step that fails. */
+const goOn = (target: string) => ({ target, actions: "reportBug" }) as const;
+
 export const managerMachine = setup({
   types: {} as { input: ManagerEffects; context: { effects: ManagerEffects }; events: ManagerEvent },
   actors: {
@@ -48,6 +52,7 @@ export const managerMachine = setup({
   actions: {
     publish: ({ event }) => candidateOf(event).publish(),
     refuse: ({ event }, reason: "duplicate" | "shuttingDown") => candidateOf(event).refuse(reason),
+    reportBug: ({ context, event }) => context.effects.reportBug("error" in event ? event.error : event),
     unpublish: ({ context, event }) => {
       assertEvent(event, "thread.gone");
       context.effects.unpublish(event.threadId);
@@ -74,18 +79,18 @@ export const managerMachine = setup({
       states: {
         Serving: { on: { shutdown: "Draining" } },
         Draining: {
-          invoke: { id: "drain", src: "drain", input, onDone: "#closing", onError: "#closing" },
+          invoke: { id: "drain", src: "drain", input, onDone: "#closing", onError: goOn("#closing") },
           after: { drainTimeout: "#closing" },
         },
       },
     },
     ClosingSessions: {
       id: "closing",
-      invoke: { id: "closeSessions", src: "closeSessions", input, onDone: "Releasing", onError: "Releasing" },
+      invoke: { id: "closeSessions", src: "closeSessions", input, onDone: "Releasing", onError: goOn("Releasing") },
       after: { closeTimeout: "Releasing" },
     },
     Releasing: {
-      invoke: { id: "release", src: "release", input, onDone: "Stopped", onError: "Stopped" },
+      invoke: { id: "release", src: "release", input, onDone: "Stopped", onError: goOn("Stopped") },
     },
     Stopped: {},
   },

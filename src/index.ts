@@ -1,7 +1,7 @@
 // The package's public API. Importing it loads no server.
 import type { ThreadManagerOptions, ThreadManager as Threads } from "./server/thread-manager.ts";
 
-export type { Extension } from "../actors/manager/extensions.ts";
+export type { Extension } from "../actors/thread/extensions.ts";
 export { type Agent, agent, type SpawnOptions, type Tool, type ToolContext, tool } from "./client/definitions.ts";
 export type { ApprovalRequest, HeddleEvent } from "./client/events.ts";
 export type { Heddle, StartOptions } from "./client/heddle.ts";

@@ -1,12 +1,15 @@
 // One root and its subagents, loaded or not, with the limits that hold for them all.
-import { type AgentStatus, type EdgeStatus, ROOT_PATH } from "../../src/protocol/agents.ts";
+
+import { type AgentReport, type AgentStatus, type EdgeStatus, ROOT_PATH } from "../../src/protocol/agents.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
+import { NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
 import type { AgentLimits } from "../../src/protocol/runtime.ts";
 import { spawnOriginOf, type Worktree } from "../../src/protocol/thread.ts";
 import type { StoredAgent } from "../../src/store/store.ts";
-import type { Placement } from "../manager/live-thread.ts";
-import { Places } from "./places.ts";
-import { TokenLedger } from "./token-ledger.ts";
+import type { SessionReport } from "../session/contract.ts";
+import type { Placement } from "../thread/spawn-request.ts";
+import { Slots } from "./slots.ts";
+import { type Payer, TokenLedger } from "./token-ledger.ts";
 
 export interface AgentNode {
   readonly id: string;
@@ -33,7 +36,7 @@ const limitReached = (message: string): HeddleError => new HeddleError("limit_re
 export class AgentTree {
   readonly rootId: string;
   readonly nodes = new Map<string, AgentNode>();
-  readonly places = new Places(() => this.limits.maxThreads ?? this.limits.maxRunning);
+  readonly slots = new Slots(() => this.limits.maxThreads ?? this.limits.maxRunning);
   readonly ledger = new TokenLedger((node) => this.budgetOf(node));
   /** From the root's config. */
   limits: AgentLimits;
@@ -41,8 +44,11 @@ export class AgentTree {
   users = 0;
   readonly #running = new Set<AgentNode>();
   readonly #closing = new Set<AgentNode>();
+  readonly #onActivity: () => void;
 
-  constructor(rootId: string, limits: AgentLimits, stored: readonly StoredAgent[]) {
+  /** `onActivity` is called when a subagent starts or stops running. */
+  constructor(rootId: string, limits: AgentLimits, stored: readonly StoredAgent[], onActivity: () => void) {
+    this.#onActivity = onActivity;
     this.rootId = rootId;
     this.limits = limits;
     const root = this.#add(null, ROOT_PATH, { id: rootId, role: null, tokenBudget: null });
@@ -58,7 +64,7 @@ export class AgentTree {
     }
   }
 
-  budgetOf(node: AgentNode): number | null {
+  budgetOf(node: Payer): number | null {
     return node.id === this.rootId ? this.limits.tokenBudget : node.tokenBudget;
   }
 
@@ -70,7 +76,7 @@ export class AgentTree {
     };
   }
 
-  /** Takes a name and a share of the limits at once, so that spawns made side by side cannot overshoot. */
+  /** Checks the limits and adds the agent in one synchronous step, so that concurrent spawns cannot overshoot. */
   reserve(parent: AgentNode, name: string, terms: NewNode): AgentNode {
     const { maxDepth, maxTotal } = this.limits;
     const path = `${parent.path}/${name}`;
@@ -85,8 +91,8 @@ export class AgentTree {
     return node;
   }
 
-  /** Meanwhile nothing is spawned or loaded at or below `top`, so what is unloaded there stays so. */
-  whileClosing(top: AgentNode, work: () => Promise<void>): Promise<void> {
+  /** While `work` runs, no agent at or below `top` can be spawned or loaded. */
+  whileClosing<Result>(top: AgentNode, work: () => Promise<Result>): Promise<Result> {
     this.#closing.add(top);
     return work().finally(() => this.#closing.delete(top));
   }
@@ -108,6 +114,7 @@ export class AgentTree {
     this.#running.delete(node);
     this.nodes.delete(node.id);
     node.ancestors[0]?.children.delete(nameOf(node.path));
+    this.#onActivity();
   }
 
   setStatus(node: AgentNode, status: AgentStatus): void {
@@ -115,6 +122,26 @@ export class AgentTree {
     node.since = Date.now();
     if (status === "running" && node.id !== this.rootId) this.#running.add(node);
     else this.#running.delete(node);
+    this.#onActivity();
+  }
+
+  /** Marks the agent as interrupted if the tree still counts it as running. */
+  markStopped(id: string): void {
+    const node = this.nodes.get(id);
+    if (node?.status === "running") this.setStatus(node, "interrupted");
+  }
+
+  /** `session` is what the agent's session says of itself, if it has one. */
+  reportOf(node: AgentNode, session?: SessionReport): AgentReport {
+    return {
+      threadId: node.id,
+      parentThreadId: node.ancestors[0]?.id ?? null,
+      path: node.path,
+      edge: node.edge,
+      ...(session ?? { state: NOT_LOADED_STATE, since: node.since, detail: null }),
+      tokens: this.ledger.tokensOf(node),
+      tokenBudget: this.budgetOf(node),
+    };
   }
 
   hasRunningBelow(id: string): boolean {

@@ -1,60 +1,108 @@
-// Agent control: what a session's collaboration tools do to its tree, and how a session's news changes the tree.
-import type { AgentStatus } from "../../src/protocol/agents.ts";
+// Agent control: what sessions and clients may do to a subagent tree, and how its threads keep it up to date.
+import { composeMail } from "../../src/model/conversation/mail.ts";
+import type { AgentReport, AgentStatus } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
-import type { LiveThread } from "../manager/live-thread.ts";
-import type { Manager } from "../manager/manager.ts";
+import type { Turn } from "../../src/protocol/items.ts";
+import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
+import type { Letter } from "../../src/store/store.ts";
+import { logIfBug } from "../../src/support/log.ts";
 import type { AgentHandle } from "../session/contract.ts";
-import type { AgentNode, AgentTree } from "./agent-tree.ts";
-import { ensureLoaded, Post } from "./post.ts";
-import { type ClientSpawnOptions, spawnAgent } from "./spawn-agent.ts";
-import { closeSubtree, discardWorktrees, interruptAgent } from "./subtree.ts";
+import type { LoadedThread, ThreadAccess } from "../thread/contract.ts";
+import type { AgentRequests, DeliveryOptions, TreeMembership } from "../thread/services.ts";
+import type { Placement } from "../thread/spawn-request.ts";
+import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
+import { MailDelivery } from "./mail-delivery.ts";
+import { review } from "./reviewer.ts";
+import type { AgentServices } from "./services.ts";
+import { type ClientSpawnOptions, discardWorktrees, spawnAgent } from "./spawn-agent.ts";
+import { Subtree } from "./subtree.ts";
 import { Trees } from "./trees.ts";
 
 const handleOf = ({ id, path, status }: AgentNode): AgentHandle => ({ threadId: id, path, status });
 
-export class Agents {
+export class Agents implements AgentRequests, TreeMembership {
   readonly trees: Trees;
-  readonly post: Post;
-  readonly #manager: Manager;
+  readonly #services: AgentServices;
+  readonly #mail: MailDelivery;
 
-  constructor(manager: Manager) {
-    this.#manager = manager;
-    this.trees = new Trees(manager);
-    this.post = new Post(manager);
+  constructor(services: AgentServices) {
+    this.#services = services;
+    this.trees = new Trees(services);
+    this.#mail = new MailDelivery(services, this.trees);
   }
 
-  spawn(parent: LiveThread, options: ClientSpawnOptions): Promise<AgentHandle> {
+  // What clients ask.
+
+  /** `record` is that of `target`. */
+  withSubtree<Result>(
+    target: ThreadAccess,
+    record: ThreadRecord,
+    work: (subtree: Subtree) => Promise<Result>,
+  ): Promise<Result> {
+    return this.trees.use(record, (tree, top) => work(new Subtree(this.#services, tree, top, target)));
+  }
+
+  /** What each agent at or below a thread is doing. It enters no mailbox, so a stuck one cannot hold it up. */
+  report(record: ThreadRecord): Promise<AgentReport[]> {
+    return this.trees.use(record, (tree, top) => {
+      const nodes = subtreeOf(top).filter(({ spawning }) => !spawning);
+      return Promise.all(
+        nodes.map(async (node) => {
+          const asked = this.#services.threads.get(node.id)?.session?.commands.call("report");
+          return tree.reportOf(node, await asked?.catch(logIfBug));
+        }),
+      );
+    });
+  }
+
+  /** Gives a subagent its next task, in its parent's name. */
+  assign(target: ThreadAccess, record: ThreadRecord, message: string, expectedTurnId: string | null): Promise<Turn> {
+    return this.trees.use(record, async (tree, { ancestors: [parent], path, status }) => {
+      if (!parent) throw invalidRequest(`thread ${record.id} is no subagent: give it input with turn/start`);
+      // This refuses an agent that has been closed.
+      tree.find(parent, path);
+      if (status !== "running") tree.checkRoomToRun();
+      const { commands } = await (await target.resume()).ensureSession();
+      return commands.call("assign", composeMail("NEW_TASK", parent.path, path, message), expectedTurnId);
+    });
+  }
+
+  // What sessions ask.
+
+  spawn(parent: LoadedThread, options: ClientSpawnOptions): Promise<AgentHandle> {
     return this.trees.use(parent.record, async (tree) =>
-      handleOf(await spawnAgent(this.#manager, tree, parent, options)),
+      handleOf(await spawnAgent(this.#services, tree, parent, options)),
     );
   }
 
-  address(caller: LiveThread, target: string, forTask: boolean): Promise<AgentHandle> {
+  address(caller: LoadedThread, target: string, forTask: boolean): Promise<AgentHandle> {
     return this.#actOn(caller, target, async (tree, node) => {
       if (!forTask) return;
       if (node.id === tree.rootId) throw invalidRequest("The root takes no tasks from agents. Use send_message.");
       if (node.status !== "running") tree.checkRoomToRun();
-      await this.#manager.queue.run(node.id, () => ensureLoaded(this.#manager, node.id));
+      await this.#services.threads.enqueue(node.id, (recipient) => recipient.resume());
     });
   }
 
-  interrupt(caller: LiveThread, target: string): Promise<AgentHandle> {
+  interrupt(caller: LoadedThread, target: string): Promise<AgentHandle> {
     return this.#actOn(caller, target, async (tree, node) => {
       if (node.id === caller.id || node.id === tree.rootId)
         throw invalidRequest("An agent cannot interrupt itself or the root.");
-      await this.#manager.queue.run(node.id, () => interruptAgent(this.#manager, node));
+      await this.#services.threads.enqueue(node.id, ({ loaded }) => loaded?.interrupt());
     });
   }
 
-  close(caller: LiveThread, target: string): Promise<AgentHandle> {
+  close(caller: LoadedThread, target: string): Promise<AgentHandle> {
     return this.#actOn(caller, target, async (tree, node) => {
       if (!node.ancestors.some(({ id }) => id === caller.id))
         throw invalidRequest("An agent can close only its own descendants.");
-      await this.#manager.queue.run(node.id, () => closeSubtree(this.#manager, tree, node, caller.record.ephemeral));
+      await this.#services.threads.enqueue(node.id, (top) =>
+        new Subtree(this.#services, tree, node, top).close(caller.record.ephemeral),
+      );
     });
   }
 
-  list(caller: LiveThread, pathPrefix: string | null): Promise<AgentHandle[]> {
+  list(caller: LoadedThread, pathPrefix: string | null): Promise<AgentHandle[]> {
     return this.trees.use(caller.record, (tree, node) => {
       const prefix = !pathPrefix || pathPrefix.startsWith("/") ? (pathPrefix ?? "") : `${node.path}/${pathPrefix}`;
       const within = `${prefix.replace(/\/$/, "")}/`;
@@ -64,43 +112,76 @@ export class Agents {
     });
   }
 
-  noteStatus(thread: LiveThread, status: AgentStatus): void {
+  async takeSlot(caller: LoadedThread): Promise<void> {
+    await this.trees.ofLoaded(caller)?.slots.take(caller.id);
+  }
+
+  releaseSlot(caller: LoadedThread): void {
+    this.trees.ofLoaded(caller)?.slots.release(caller.id);
+  }
+
+  reserveTokens(caller: LoadedThread, estimatedInput: number): Promise<number> {
+    return this.trees.use(caller.record, (tree, node) => tree.ledger.reserve(node, estimatedInput));
+  }
+
+  review(caller: LoadedThread, action: string, recentUserText: string): ReturnType<AgentRequests["review"]> {
+    return review(this.#services.threads, caller, action, recentUserText);
+  }
+
+  // What threads ask and tell.
+
+  withPlacement<Result>(record: ThreadRecord, load: (placement?: Placement) => Promise<Result>): Promise<Result> {
+    if (!spawnOriginOf(record.source)) return load();
+    return this.trees.use(record, (tree, node) => {
+      tree.checkNotClosing(node);
+      return load(tree.placementOf(node));
+    });
+  }
+
+  hasRunningDescendants(thread: LoadedThread): boolean {
+    return this.trees.ofLoaded(thread)?.hasRunningBelow(thread.id) ?? false;
+  }
+
+  deliver(sender: LoadedThread, letter: Letter, options: DeliveryOptions): void {
+    this.#mail.deliver(sender, letter, options);
+  }
+
+  redeliver(thread: LoadedThread): void {
+    if (this.trees.ofLoaded(thread)) this.#mail.redeliver(thread.record.sessionId);
+  }
+
+  noteStatus(thread: LoadedThread, status: AgentStatus): void {
     this.#withNode(thread, (tree, node) => tree.setStatus(node, status));
   }
 
-  settle(thread: LiveThread): void {
+  noteTokens(thread: LoadedThread): void {
     this.#withNode(thread, (tree, node) => tree.ledger.settle(node, thread.tokens));
   }
 
   /** Frees what a session held in its tree, since one that crashed cannot. */
-  noteSessionEnd(thread: LiveThread): void {
-    this.#withNode(thread, (tree, node) => {
-      tree.places.leave(node.id);
-      tree.ledger.settle(node, thread.tokens);
-    });
-    this.noteNothingToDo(thread);
+  noteSessionEnd(thread: LoadedThread): void {
+    this.releaseSlot(thread);
+    this.noteTokens(thread);
+    this.trees.ofLoaded(thread)?.markStopped(thread.id);
   }
 
-  /** An agent that was taken for running is not. */
-  noteNothingToDo(thread: LiveThread): void {
-    this.#withNode(thread, (tree, node) => node.status === "running" && tree.setStatus(node, "interrupted"));
+  noteUnloaded({ record }: LoadedThread): void {
+    this.trees.dropIfUnused(record.sessionId);
   }
 
   /** Nothing could reach an ephemeral agent once its parent is gone, and nothing could bring one back. */
-  async dropEphemeralBelow(thread: LiveThread, because: string | undefined): Promise<void> {
-    const manager = this.#manager;
+  async closeEphemeralDescendants(thread: LoadedThread, because: string | undefined): Promise<void> {
     const node = this.trees.ofLoaded(thread)?.nodes.get(thread.id);
     if (!node) return;
     node.edge &&= "Closed";
     for (const { id, spawning } of node.children.values()) {
       await spawning;
-      const child = manager.get(id);
-      if (child) await manager.queue.run(id, () => manager.unload(child, { closes: true, because }));
+      await this.#services.threads.get(id)?.enqueue((child) => child.unload({ closes: true, because }));
     }
-    await discardWorktrees(manager, [node]);
+    await discardWorktrees(this.#services, [node]);
   }
 
-  #withNode(thread: LiveThread, work: (tree: AgentTree, node: AgentNode) => void): void {
+  #withNode(thread: LoadedThread, work: (tree: AgentTree, node: AgentNode) => void): void {
     const tree = this.trees.ofLoaded(thread);
     const node = tree?.nodes.get(thread.id);
     if (tree && node) work(tree, node);
@@ -108,7 +189,7 @@ export class Agents {
 
   /** Returns the target as it stood before. */
   #actOn(
-    caller: LiveThread,
+    caller: LoadedThread,
     target: string,
     work: (tree: AgentTree, node: AgentNode) => Promise<void>,
   ): Promise<AgentHandle> {

@@ -6,14 +6,15 @@ import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
-import type { AgentTerms, Worktree } from "../../src/protocol/thread.ts";
+import type { AgentTerms } from "../../src/protocol/thread.ts";
 import { ignore } from "../../src/support/deferred.ts";
+import { logError } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
-import type { LiveThread } from "../manager/live-thread.ts";
-import { forkedHistory } from "../manager/loading.ts";
-import type { Manager } from "../manager/manager.ts";
-import type { InitialHistory } from "../manager/spawn-request.ts";
+import type { LoadedThread } from "../thread/contract.ts";
+import { forkedHistory } from "../thread/creation.ts";
+import type { InitialHistory, SpawnRequest } from "../thread/spawn-request.ts";
 import type { AgentNode, AgentTree } from "./agent-tree.ts";
+import type { AgentServices } from "./services.ts";
 
 /** A client may also say what a model may not: the child's own instructions, tools and provider. */
 export type ClientSpawnOptions = SpawnOptions &
@@ -32,7 +33,7 @@ function roleOf({ limits }: AgentTree, name: string | null | undefined): AgentRo
 
 /** The parent's config, but for the model and the instructions that the options or the role choose. */
 async function withChoices(
-  manager: Manager,
+  services: AgentServices,
   config: ThreadConfig,
   options: ClientSpawnOptions,
   role: AgentRole | null,
@@ -48,65 +49,73 @@ async function withChoices(
     dynamicTools,
   };
   if (Object.values(request).every((value) => value == null)) return config;
-  const { settings, runtime } = await manager.configs.resolve(request, config.settings);
+  const { settings, runtime } = await services.configs.resolve(request, config.settings);
   const { provider, contextWindow, autoCompactTokenLimit } = runtime;
   return { settings, runtime: { ...config.runtime, provider, contextWindow, autoCompactTokenLimit } };
 }
 
 /** Gives the child its folder and sandbox, never wider than the parent's. A worktree is noted on the node at once. */
 async function confine(
-  manager: Manager,
-  _parent: LiveThread,
+  services: AgentServices,
   node: AgentNode,
   config: ThreadConfig,
   options: SpawnOptions,
 ): Promise<ThreadConfig> {
   const { narrowSandbox } = await import("../../src/environment/local/sandbox/narrow.ts");
   const sandbox = options.sandbox ?? undefined;
-  const settings = narrowSandbox(config.settings, { cwd: options.cwd ?? undefined, sandbox }, manager.home);
+  const settings = narrowSandbox(config.settings, { cwd: options.cwd ?? undefined, sandbox }, services.home);
   // Equal settings stay one object, which a thousand children then share.
   if (options.workspace !== "worktree")
     return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
   if (settings.environments.length === 0) throw invalidRequest("A thread with no environment cannot have a worktree.");
   const { createWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-  const { worktree, cwd } = await createWorktree(await manager.launcher(), {
-    home: manager.home,
+  const { worktree, cwd } = await createWorktree(await services.launcher(), {
+    home: services.home,
     cwd: settings.cwd,
     threadId: node.id,
     agentPath: node.path,
     parent: node.ancestors.find((ancestor) => ancestor.worktree)?.worktree ?? null,
   });
   node.worktree = worktree;
-  return { ...config, settings: narrowSandbox(settings, { cwd, sandbox, worktree }, manager.home) };
+  return { ...config, settings: narrowSandbox(settings, { cwd, sandbox, worktree }, services.home) };
 }
 
-export async function discardWorktree(manager: Manager, worktree: Worktree | null): Promise<void> {
-  if (!worktree) return;
-  const { removeWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-  await removeWorktree(await manager.launcher(), worktree);
+/** A worktree that cannot be removed safely is kept, with all the work in it. */
+export async function discardWorktrees(services: AgentServices, nodes: readonly AgentNode[]): Promise<void> {
+  for (const node of nodes.toReversed()) {
+    if (!node.worktree) continue;
+    try {
+      const { removeWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
+      await removeWorktree(await services.launcher(), node.worktree);
+    } catch (error) {
+      logError(`Keeping the worktree of ${node.path}`, error);
+    }
+    node.worktree = null;
+  }
 }
 
 async function historyFrom(
-  manager: Manager,
-  parent: LiveThread,
+  services: AgentServices,
+  parent: LoadedThread,
   { fork_turns }: SpawnOptions,
 ): Promise<InitialHistory> {
   if (fork_turns === "none") return { type: "new" };
   if (!parent.record.ephemeral)
-    return forkedHistory(manager, parent.record, await manager.store.forkPoint(parent.id, { type: "now" }));
+    return forkedHistory(services.store, parent.record, await services.store.forkPoint(parent.id, { type: "now" }));
   return { type: "forked", source: parent.record, snapshot: (await parent.session?.commands.call("snapshot")) ?? [] };
 }
 
-async function createAgent(
-  manager: Manager,
+async function requestFor(
+  services: AgentServices,
   tree: AgentTree,
-  parent: LiveThread,
+  parent: LoadedThread,
   node: AgentNode,
   options: ClientSpawnOptions,
-): Promise<void> {
+): Promise<SpawnRequest> {
+  const { mcpReloads } = parent;
   const role = roleOf(tree, node.role);
-  const chosen = await withChoices(manager, parent.config, options, role);
-  const config = await confine(manager, parent, node, chosen, {
+  const chosen = await withChoices(services, parent.config, options, role);
+  const config = await confine(services, node, chosen, {
     ...options,
     sandbox: options.sandbox ?? role?.sandbox,
   });
@@ -117,10 +126,11 @@ async function createAgent(
     agent_nickname: options.task_name,
     agent_role: node.role,
   };
-  const thread = await manager.create({
+  return {
     config,
-    parent,
-    history: await historyFrom(manager, parent, options),
+    mcpReloads,
+    parent: parent.record,
+    history: await historyFrom(services, parent, options),
     reservedId: node.id,
     span: options.span,
     source: { subAgent: { thread_spawn: origin } },
@@ -133,28 +143,32 @@ async function createAgent(
     placement: tree.placementOf(node),
     // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.
     inbox: [composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message)],
-  });
-  thread.cause = options.span;
-  thread.session?.commands.call("continueTurn").catch(ignore);
+  };
 }
 
 export async function spawnAgent(
-  manager: Manager,
+  services: AgentServices,
   tree: AgentTree,
-  parent: LiveThread,
+  parent: LoadedThread,
   options: ClientSpawnOptions,
 ): Promise<AgentNode> {
   const terms = {
-    id: manager.defaults.newId(),
+    id: services.newId(),
     role: options.agent_type ?? null,
     tokenBudget: options.token_budget ?? null,
   };
   const node = tree.reserve(tree.nodes.get(parent.id) as AgentNode, options.task_name, terms);
-  const created = createAgent(manager, tree, parent, node, options).catch(async (error: unknown) => {
-    tree.remove(node);
-    await discardWorktree(manager, node.worktree).catch(ignore);
-    throw error;
-  });
+  const created = services.threads
+    .create(() => requestFor(services, tree, parent, node, options))
+    .then(
+      ({ id }) => services.threads.enqueueInBackground(id, ({ loaded }) => loaded?.continueTurn(options.span)),
+      async (error: unknown) => {
+        tree.remove(node);
+        await discardWorktrees(services, [node]);
+        throw error;
+      },
+    );
+  // A failure goes to the caller, just below.
   node.spawning = created.catch(ignore).then(() => {
     node.spawning = null;
   });

@@ -1,124 +1,105 @@
-// Acting on an agent and all its descendants. The caller holds the top agent's queue; the others' are taken here.
-import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
-import type { AgentReport } from "../../src/protocol/agents.ts";
-import { NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
-import { ignore } from "../../src/support/deferred.ts";
-import { logError } from "../../src/support/log.ts";
-import type { Manager, UnloadOptions } from "../manager/manager.ts";
-import { retire } from "../manager/supervision.ts";
-import type { SessionReport } from "../session/contract.ts";
+// Acting on an agent and all its descendants. The caller is in the top agent's mailbox; the others' are entered here.
+import type { UnloadOptions } from "../../machines/thread.ts";
+import { logIfBug } from "../../src/support/log.ts";
+import type { Span } from "../../src/tracing/span.ts";
+import type { ThreadAccess } from "../thread/contract.ts";
 import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
-import { ensureLoaded } from "./post.ts";
-import { discardWorktree } from "./spawn-agent.ts";
+import type { AgentServices } from "./services.ts";
+import { discardWorktrees } from "./spawn-agent.ts";
 
-const forEach = <Result>(
-  manager: Manager,
-  top: AgentNode,
-  nodes: AgentNode[],
-  work: (node: AgentNode) => Promise<Result>,
-): Promise<Result[]> =>
-  Promise.all(
-    nodes.map(async (node) => {
-      await node.spawning;
-      return node === top ? work(node) : manager.queue.run(node.id, () => work(node));
-    }),
-  );
+const idsOf = (nodes: AgentNode[]): string[] => nodes.map(({ id }) => id);
 
-/** Resolves once the news of the interrupt has been heard, and with it all that the turn had sent. */
-export async function interruptAgent(manager: Manager, { id }: AgentNode): Promise<void> {
-  const session = manager.get(id)?.session;
-  await session?.commands.call("interrupt", null).catch(ignore);
-  await nextTurnOfLoop();
-  // The turn of a session that was lost is ended in its thread's queue, which the caller holds.
-  if (session?.failure) await retire(session);
-}
+export class Subtree {
+  readonly #services: AgentServices;
+  readonly #tree: AgentTree;
+  readonly #top: AgentNode;
+  readonly #access: ThreadAccess;
 
-/** An agent may spawn or wake another just as it is stopped, so this goes round until it finds nothing new. */
-export function interruptSubtree(manager: Manager, tree: AgentTree, top: AgentNode): Promise<void> {
-  return tree.places.whilePaused(async () => {
-    for (let busy = subtreeOf(top); busy.length > 0; ) {
-      await forEach(manager, top, busy, async (node) => {
-        await interruptAgent(manager, node);
-        await manager.get(node.id)?.session?.commands.call("endProcesses").catch(ignore);
-      });
-      const stopped = new Set(busy);
-      busy = subtreeOf(top).filter(
-        (node) =>
-          node.spawning || manager.get(node.id)?.openTurnId || (node.status === "running" && !stopped.has(node)),
-      );
-    }
-  });
-}
+  constructor(services: AgentServices, tree: AgentTree, top: AgentNode, access: ThreadAccess) {
+    this.#services = services;
+    this.#tree = tree;
+    this.#top = top;
+    this.#access = access;
+  }
 
-/** Stops and unloads them all, and keeps them so while `then` records what became of them. */
-export function unloadSubtree(
-  manager: Manager,
-  tree: AgentTree,
-  top: AgentNode,
-  then: (nodes: AgentNode[], ids: string[]) => Promise<void>,
-  options?: UnloadOptions,
-): Promise<void> {
-  return tree.whileClosing(top, async () => {
-    await interruptSubtree(manager, tree, top);
-    const nodes = subtreeOf(top);
-    const ids = await forEach(manager, top, nodes, async ({ id }) => {
-      const thread = manager.get(id);
-      if (thread) await manager.unload(thread, options);
-      return id;
+  /** An agent may spawn or wake another just as it is stopped, so this repeats until it finds nothing new. */
+  interrupt(): Promise<void> {
+    const { threads } = this.#services;
+    return this.#tree.slots.whilePaused(async () => {
+      for (let busy = subtreeOf(this.#top); busy.length > 0; ) {
+        await this.#forEach(busy, async ({ loaded }) => {
+          await loaded?.interrupt();
+          await loaded?.session?.commands.call("endProcesses").catch(logIfBug);
+        });
+        const stopped = new Set(busy);
+        busy = subtreeOf(this.#top).filter(
+          (node) =>
+            node.spawning || threads.get(node.id)?.openTurnId || (node.status === "running" && !stopped.has(node)),
+        );
+      }
     });
-    await then(nodes, ids);
-  });
-}
+  }
 
-/** A worktree that cannot be removed safely is kept, with all the work in it. */
-export async function discardWorktrees(manager: Manager, nodes: readonly AgentNode[]): Promise<void> {
-  for (const node of nodes.toReversed()) {
-    await discardWorktree(manager, node.worktree).catch((error: unknown) =>
-      logError(`Keeping the worktree of ${node.path}`, error),
+  /** Carries on the turns that a crash cut short. Returns the ids of those agents. */
+  async continue(cause: Span | undefined): Promise<string[]> {
+    const stored = await this.#services.store.tree(this.#tree.rootId);
+    const cutShort = new Set(stored.flatMap((agent) => (agent.cutShort ? [agent.thread.id] : [])));
+    const nodes = subtreeOf(this.#top).filter(({ id, edge }) => cutShort.has(id) && edge !== "Closed");
+    const started = await this.#forEach(nodes, async (target) => (await target.resume()).continueTurn(cause));
+    return idsOf(nodes).filter((_, index) => started[index]);
+  }
+
+  async close(ephemeral: boolean): Promise<void> {
+    await this.#unloadThen({ closes: true }, async (nodes) => {
+      if (!ephemeral) await this.#services.store.setEdges(idsOf(nodes), "Closed");
+      for (const node of nodes) node.edge = "Closed";
+      await discardWorktrees(this.#services, nodes);
+    });
+  }
+
+  /** These three return the ids of the threads that they changed. */
+  archive(): Promise<string[]> {
+    return this.#unloadThen({}, (nodes) => this.#services.store.setArchived(idsOf(nodes), true));
+  }
+
+  async unarchive(): Promise<string[]> {
+    const ids = idsOf(subtreeOf(this.#top));
+    await this.#services.store.setArchived(ids, false);
+    return ids;
+  }
+
+  async delete(): Promise<string[]> {
+    const { store, home } = this.#services;
+    const { eraseExports } = await import("../../src/store/rollout/erase-exports.ts");
+    return this.#unloadThen({}, async (nodes) => {
+      const ids = new Set(idsOf(nodes));
+      const stored = (await store.tree(this.#tree.rootId)).flatMap(({ thread }) =>
+        ids.has(thread.id) ? [thread] : [],
+      );
+      await store.delete([...ids]);
+      for (const node of nodes) this.#tree.remove(node);
+      await eraseExports(home, stored);
+      await discardWorktrees(this.#services, nodes);
+    });
+  }
+
+  /** Stops and unloads them all, and lets none be loaded again until `record` has stored what became of them. */
+  #unloadThen(options: UnloadOptions, record: (nodes: AgentNode[]) => Promise<void>): Promise<string[]> {
+    return this.#tree.whileClosing(this.#top, async () => {
+      await this.interrupt();
+      const nodes = subtreeOf(this.#top);
+      await this.#forEach(nodes, async ({ loaded }) => loaded?.unload(options));
+      await record(nodes);
+      return idsOf(nodes);
+    });
+  }
+
+  #forEach<Result>(nodes: AgentNode[], work: (target: ThreadAccess) => Promise<Result>): Promise<Result[]> {
+    return Promise.all(
+      nodes.map(async (node) => {
+        await node.spawning;
+        return node === this.#top ? work(this.#access) : this.#services.threads.enqueue(node.id, work);
+      }),
     );
-    node.worktree = null;
   }
 }
-
-export function closeSubtree(manager: Manager, tree: AgentTree, top: AgentNode, ephemeral: boolean): Promise<void> {
-  const close = async (nodes: AgentNode[], ids: string[]): Promise<void> => {
-    if (!ephemeral) await manager.store.setEdges(ids, "Closed");
-    for (const node of nodes) node.edge = "Closed";
-    await discardWorktrees(manager, nodes);
-  };
-  return unloadSubtree(manager, tree, top, close, { closes: true });
-}
-
-/** Returns the agents whose turns were carried on. */
-export async function continueSubtree(manager: Manager, tree: AgentTree, top: AgentNode): Promise<string[]> {
-  const cutShort = new Set(
-    (await manager.store.tree(tree.rootId)).flatMap((agent) => (agent.cutShort ? [agent.thread.id] : [])),
-  );
-  const nodes = subtreeOf(top).filter(({ id, edge }) => cutShort.has(id) && edge !== "Closed");
-  const started = await forEach(manager, top, nodes, async ({ id }) => {
-    const { thread, commands } = await ensureLoaded(manager, id);
-    thread.cause = manager.get(top.id)?.cause;
-    return commands.call("continueTurn");
-  });
-  return nodes.flatMap(({ id }, index) => (started[index] ? [id] : []));
-}
-
-export const reportOf = (tree: AgentTree, node: AgentNode, session?: SessionReport): AgentReport => ({
-  threadId: node.id,
-  parentThreadId: node.ancestors[0]?.id ?? null,
-  path: node.path,
-  edge: node.edge,
-  ...(session ?? { state: NOT_LOADED_STATE, since: node.since, detail: null }),
-  tokens: tree.ledger.tokensOf(node),
-  tokenBudget: tree.budgetOf(node),
-});
-
-export const readSubtree = (manager: Manager, tree: AgentTree, top: AgentNode): Promise<AgentReport[]> =>
-  Promise.all(
-    subtreeOf(top)
-      .filter((node) => !node.spawning)
-      .map(async (node) => {
-        const asked = manager.get(node.id)?.session?.commands.call("report");
-        return reportOf(tree, node, await asked?.catch(() => undefined));
-      }),
-  );

@@ -1,12 +1,19 @@
-// Token budgets. A model call reserves its most before it is sent, so that calls made side by side cannot overshoot.
+// Token budgets. A model call reserves the most that it could cost, so that concurrent calls cannot overshoot.
 import { HeddleError } from "../../src/protocol/errors.ts";
-import type { AgentNode } from "./agent-tree.ts";
 
 /** The least that the Responses API lets a request ask for. */
 const MIN_OUTPUT_TOKENS = 16;
-/** A call waits for others to settle sooner than go out with less than this. */
+/** A call that would be allowed less output than this waits for others to settle. */
 const USEFUL_OUTPUT_TOKENS = 8000;
 const MAX_OUTPUT_TOKENS = 32_000;
+
+/** An agent, as far as budgets are concerned. */
+export interface Payer {
+  readonly id: string;
+  readonly path: string;
+  readonly ancestors: readonly Payer[];
+  readonly tokenBudget: number | null;
+}
 
 interface Account {
   own: number;
@@ -23,25 +30,25 @@ interface Waiter {
 }
 
 export class TokenLedger {
-  readonly #budgetOf: (node: AgentNode) => number | null;
-  readonly #accounts = new WeakMap<AgentNode, Account>();
-  readonly #waiting = new Map<AgentNode, Waiter>();
+  readonly #budgetOf: (node: Payer) => number | null;
+  readonly #accounts = new WeakMap<Payer, Account>();
+  readonly #waiting = new Map<Payer, Waiter>();
 
-  constructor(budgetOf: (node: AgentNode) => number | null) {
+  constructor(budgetOf: (node: Payer) => number | null) {
     this.#budgetOf = budgetOf;
   }
 
-  tokensOf(node: AgentNode): number {
+  tokensOf(node: Payer): number {
     return this.#accountOf(node).own;
   }
 
   /** Resolves with the call's cap on output tokens. */
-  reserve(node: AgentNode, estimatedInput: number): Promise<number> {
+  reserve(node: Payer, estimatedInput: number): Promise<number> {
     return new Promise((resolve, reject) => this.#serve(node, { estimatedInput, resolve, reject }));
   }
 
   /** Ends the agent's reservation, or its wait for one. `tokens` is its own total so far. */
-  settle(node: AgentNode, tokens: number): void {
+  settle(node: Payer, tokens: number): void {
     const { own, ownReserved } = this.#accountOf(node);
     this.#book(node, Math.max(tokens - own, 0), -ownReserved);
     this.#waiting.get(node)?.reject(new HeddleError("turn_interrupted", "The call was withdrawn."));
@@ -49,7 +56,7 @@ export class TokenLedger {
     for (const [waiting, waiter] of this.#waiting) this.#serve(waiting, waiter);
   }
 
-  #serve(node: AgentNode, waiter: Waiter): void {
+  #serve(node: Payer, waiter: Waiter): void {
     const { estimatedInput } = waiter;
     let cap = MAX_OUTPUT_TOKENS;
     for (const payer of [node, ...node.ancestors]) {
@@ -77,7 +84,7 @@ export class TokenLedger {
     waiter.resolve(cap);
   }
 
-  #book(node: AgentNode, spent: number, reserved: number): void {
+  #book(node: Payer, spent: number, reserved: number): void {
     const mine = this.#accountOf(node);
     mine.own += spent;
     mine.ownReserved += reserved;
@@ -87,7 +94,7 @@ export class TokenLedger {
     }
   }
 
-  #accountOf(node: AgentNode): Account {
+  #accountOf(node: Payer): Account {
     const account = this.#accounts.get(node) ?? { own: 0, ownReserved: 0, spent: 0, reserved: 0 };
     this.#accounts.set(node, account);
     return account;

@@ -1,41 +1,46 @@
 // The trees that are in memory. One is read from the store at its first use, and kept while a thread of it is loaded.
+
 import { shuttingDown, threadNotFound } from "../../src/protocol/errors.ts";
 import type { AgentLimits } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity } from "../../src/protocol/thread.ts";
-import type { LiveThread } from "../manager/live-thread.ts";
-import type { Manager } from "../manager/manager.ts";
+import type { LoadedThread } from "../thread/contract.ts";
 import { type AgentNode, AgentTree } from "./agent-tree.ts";
+import type { AgentServices } from "./services.ts";
 
+type TreeServices = Pick<AgentServices, "store" | "configs" | "threads" | "isOpen">;
 type Member = Pick<ThreadIdentity, "id" | "sessionId" | "ephemeral">;
 
 export class Trees {
-  readonly #manager: Manager;
+  readonly #services: TreeServices;
   readonly #trees = new Map<string, AgentTree>();
   readonly #loading = new Map<string, Promise<AgentTree>>();
 
-  constructor(manager: Manager) {
-    this.#manager = manager;
+  constructor(services: TreeServices) {
+    this.#services = services;
   }
 
   /** A subagent's tree is always here. A root's is here only if it has needed one. */
-  ofLoaded({ record }: LiveThread): AgentTree | undefined {
+  ofLoaded({ record }: LoadedThread): AgentTree | undefined {
     return this.#trees.get(record.sessionId);
   }
 
-  /** The ids of a tree's loaded threads, parents first. */
-  loadedIn(rootId: string): string[] {
-    return [...(this.#trees.get(rootId)?.nodes.keys() ?? [rootId])].filter((id) => this.#manager.get(id));
+  /** A tree's loaded threads, parents first. */
+  loadedIn(rootId: string): LoadedThread[] {
+    return [...(this.#trees.get(rootId)?.nodes.keys() ?? [rootId])].flatMap(
+      (id) => this.#services.threads.get(id) ?? [],
+    );
   }
 
+  /** Runs `work` with a thread's tree and its node in it. The tree stays in memory meanwhile. */
   async use<Result>(
     member: Member,
     work: (tree: AgentTree, node: AgentNode) => Result | Promise<Result>,
   ): Promise<Result> {
-    if (!this.#manager.actor.getSnapshot().matches("Open")) throw shuttingDown();
+    if (!this.#services.isOpen()) throw shuttingDown();
     const rootId = member.sessionId;
     const tree = this.#trees.get(rootId) ?? (await this.#load(member));
     this.#trees.set(rootId, tree);
-    tree.limits = this.#manager.get(rootId)?.config.runtime.agents ?? tree.limits;
+    tree.limits = this.#services.threads.get(rootId)?.config.runtime.agents ?? tree.limits;
     tree.users++;
     try {
       const node = tree.nodes.get(member.id);
@@ -50,7 +55,7 @@ export class Trees {
   dropIfUnused(rootId: string): void {
     const tree = this.#trees.get(rootId);
     if (!tree || tree.users > 0) return;
-    for (const id of tree.nodes.keys()) if (this.#manager.get(id)) return;
+    for (const id of tree.nodes.keys()) if (this.#services.threads.get(id)) return;
     this.#trees.delete(rootId);
   }
 
@@ -62,18 +67,19 @@ export class Trees {
   }
 
   async #read(rootId: string, ephemeral: boolean): Promise<AgentTree> {
-    const stored = ephemeral ? [] : await this.#manager.store.tree(rootId);
-    const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored);
-    const [root, node] = [this.#manager.get(rootId), tree.nodes.get(rootId) as AgentNode];
+    const stored = ephemeral ? [] : await this.#services.store.tree(rootId);
+    const noteUse = (): void => this.#services.threads.get(rootId)?.noteUse();
+    const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored, noteUse);
+    const [root, node] = [this.#services.threads.get(rootId), tree.nodes.get(rootId) as AgentNode];
     if (root?.openTurnId) tree.setStatus(node, "running");
     if (root) tree.ledger.settle(node, root.tokens);
     return tree;
   }
 
   async #limitsOf(rootId: string): Promise<AgentLimits> {
-    const { store, configs } = this.#manager;
+    const { store, configs } = this.#services;
     const config =
-      this.#manager.get(rootId)?.config ?? (await configs.resolve({}, (await store.read(rootId))?.settings));
+      this.#services.threads.get(rootId)?.config ?? (await configs.resolve({}, (await store.read(rootId))?.settings));
     return config.runtime.agents;
   }
 }

@@ -1,13 +1,13 @@
-// One row for each agent that the manager knows of, and how many sessions are in each state.
+// One row for each agent that is in memory, and how many sessions are in each state.
+
 import { ROOT_PATH } from "../../src/protocol/agents.ts";
 import { type AgentRow, NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
 import type { AgentTree } from "../agents/agent-tree.ts";
-import { reportOf } from "../agents/subtree.ts";
-import type { LiveThread } from "../manager/live-thread.ts";
-import type { Manager } from "../manager/manager.ts";
 import type { SessionReport } from "../session/contract.ts";
+import type { LoadedThread } from "../thread/contract.ts";
 import type { HostWatch } from "./host-watch.ts";
+import type { Inspected } from "./inspected.ts";
 import type { Titles } from "./titles.ts";
 
 export interface Census {
@@ -15,7 +15,7 @@ export interface Census {
   states: Record<string, number>;
 }
 
-function rowOf(thread: LiveThread, tree: AgentTree | undefined, report: SessionReport, titles: Titles): AgentRow {
+function rowOf(thread: LoadedThread, tree: AgentTree | undefined, report: SessionReport, titles: Titles): AgentRow {
   const { id, record, tokens, config } = thread;
   const origin = spawnOriginOf(record.source);
   return {
@@ -33,31 +33,31 @@ function rowOf(thread: LiveThread, tree: AgentTree | undefined, report: SessionR
   };
 }
 
-export function takeCensus(manager: Manager, hosts: readonly HostWatch[], titles: Titles): Census {
+export function takeCensus({ threads, trees }: Inspected, hosts: readonly HostWatch[], titles: Titles): Census {
   const rows = new Map<string, AgentRow>();
   const states: Census["states"] = {};
-  const trees = new Map<AgentTree, boolean>();
-  const add = (thread: LiveThread, report: SessionReport): void => {
-    if (thread.options.internal) return;
-    const tree = manager.agents.trees.ofLoaded(thread);
-    if (tree) trees.set(tree, thread.record.ephemeral);
+  const isEphemeral = new Map<AgentTree, boolean>();
+  const add = (thread: LoadedThread, report: SessionReport): void => {
+    if (thread.internal) return;
+    const tree = trees.ofLoaded(thread);
+    if (tree) isEphemeral.set(tree, thread.record.ephemeral);
     rows.set(thread.id, rowOf(thread, tree, report, titles));
   };
   for (const host of hosts) {
-    host.forEachSession((link, report) => {
+    host.forEachSession((session, report) => {
       states[report.state] = (states[report.state] ?? 0) + 1;
-      // Of two sessions that race for a thread, the published one stands for it.
-      if (link.thread.session === link || !rows.has(link.thread.id)) add(link.thread, report);
+      // Of two sessions that race for a thread, the registered one is shown.
+      if (session.thread.session === session || !rows.has(session.thread.id)) add(session.thread, report);
     });
   }
-  for (const thread of manager.threads.values()) {
+  for (const thread of threads.list()) {
     if (!thread.session && !rows.has(thread.id))
       add(thread, { state: NOT_LOADED_STATE, since: thread.record.updatedAtMs, detail: null });
   }
-  for (const [tree, ephemeral] of trees) {
+  for (const [tree, ephemeral] of isEphemeral) {
     for (const node of tree.nodes.values()) {
-      const isStarting = node.spawning || manager.threads.get(node.id)?.session;
-      if (!rows.has(node.id) && !isStarting) rows.set(node.id, { ...reportOf(tree, node), title: null, ephemeral });
+      const isStarting = node.spawning || threads.get(node.id)?.session;
+      if (!rows.has(node.id) && !isStarting) rows.set(node.id, { ...tree.reportOf(node), title: null, ephemeral });
     }
   }
   return { rows, states };

@@ -1,10 +1,12 @@
 // The machines that this server runs, as plain data.
+
 import type { AnyStateMachine, AnyStateNode } from "xstate";
 import { getStateNodes } from "xstate/graph";
 import { connectionMachine } from "../../machines/connection.ts";
 import { hostMachine } from "../../machines/host.ts";
 import { managerMachine } from "../../machines/manager.ts";
 import { sessionMachine } from "../../machines/session.ts";
+import { threadMachine } from "../../machines/thread.ts";
 import type { Chart, ChartState, ChartTransition } from "../../src/protocol/inspection.ts";
 
 /** A guard or action as a chart refers to it. XState's `not`, `and` and `or` are functions that list their operands. */
@@ -50,6 +52,7 @@ function chartOf(machine: AnyStateMachine): Chart {
 
 export const charts = {
   session: chartOf(sessionMachine),
+  thread: chartOf(threadMachine),
   manager: chartOf(managerMachine),
   host: chartOf(hostMachine),
   connection: chartOf(connectionMachine),

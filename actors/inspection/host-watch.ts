@@ -1,10 +1,11 @@
 // What is known of one worker and its sessions. A worker that hangs keeps its last reports, and holds nobody up.
+
 import { setTimeout as sleep } from "node:timers/promises";
 import type { WorkerLoad } from "../../src/protocol/inspection.ts";
-import { ignore } from "../../src/support/deferred.ts";
-import type { SessionLink } from "../manager/session-link.ts";
+import { logIfBug } from "../../src/support/log.ts";
 import type { HostSurvey, PooledHost, SessionReport } from "../session/contract.ts";
 import { dotted } from "../session/timeline.ts";
+import { type HostedSession, hostedSession } from "./inspected.ts";
 
 const PATIENCE_MS = 1000;
 
@@ -25,10 +26,10 @@ export class HostWatch {
     await Promise.race([this.#ask(), sleep(PATIENCE_MS, undefined, { ref: false })]);
   }
 
-  forEachSession(visit: (link: SessionLink, report: SessionReport) => void): void {
+  forEachSession(visit: (session: HostedSession, report: SessionReport) => void): void {
     for (const peer of this.#host.peers.values()) {
       const report = this.#reports.get(peer);
-      if (report) visit(peer as SessionLink, report);
+      if (report) visit(hostedSession(peer), report);
     }
   }
 
@@ -42,7 +43,7 @@ export class HostWatch {
   async #ask(): Promise<void> {
     this.#asking = true;
     // It fails when the worker is lost, which the host's own state shows.
-    const survey = await this.#host.survey(this.#afresh).catch(ignore);
+    const survey = await this.#host.survey(this.#afresh).catch(logIfBug);
     this.#asking = false;
     if (!survey) return;
     const { changed, ...figures } = survey;

@@ -1,11 +1,12 @@
-// Watching a whole server. It works only when asked, shares each sweep among its watchers, and goes when they have.
+// Watching a whole server. It works only when asked, shares each sweep among its watchers, and ends when none is left.
+
 import { hostname } from "node:os";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Fleet, type FleetUpdate, isAtWork, mergeFleets } from "../../src/protocol/inspection.ts";
-import type { Manager } from "../manager/manager.ts";
 import type { PooledHost } from "../session/contract.ts";
 import { takeCensus } from "./census.ts";
 import { HostWatch } from "./host-watch.ts";
+import type { Inspected } from "./inspected.ts";
 import { RowLog } from "./row-log.ts";
 import { Titles } from "./titles.ts";
 
@@ -15,16 +16,16 @@ const MAX_TIME_SHARE = 0.04;
 const RATE_WINDOW_MS = 3000;
 const UNWATCHED_LIFE_MS = 60_000;
 
-const inspectors = new WeakMap<Manager, Inspector>();
+const inspectors = new WeakMap<Inspected, Inspector>();
 
-export function inspectorOf(manager: Manager): Inspector {
-  const inspector = inspectors.get(manager) ?? new Inspector(manager);
-  inspectors.set(manager, inspector);
+export function inspectorOf(server: Inspected): Inspector {
+  const inspector = inspectors.get(server) ?? new Inspector(server);
+  inspectors.set(server, inspector);
   return inspector;
 }
 
 class Inspector {
-  readonly #manager: Manager;
+  readonly #server: Inspected;
   readonly #node = `${hostname()}:${process.pid}`;
   readonly #hosts = new WeakMap<PooledHost, HostWatch>();
   readonly #log = new RowLog();
@@ -35,13 +36,13 @@ class Inspector {
   #sweeping: Promise<Fleet> | null = null;
   #nextSweepAtMs = 0;
 
-  constructor(manager: Manager) {
-    this.#manager = manager;
-    this.#titles = new Titles(manager);
-    manager.clients.join(this.#titles);
+  constructor(server: Inspected) {
+    this.#server = server;
+    this.#titles = new Titles(server);
+    server.clients.join(this.#titles);
     this.#expiry = setTimeout(() => {
-      manager.clients.leave(this.#titles);
-      inspectors.delete(manager);
+      server.clients.leave(this.#titles);
+      inspectors.delete(server);
     }, UNWATCHED_LIFE_MS).unref();
   }
 
@@ -49,7 +50,7 @@ class Inspector {
   async watch(cursor: string | null): Promise<FleetUpdate> {
     this.#expiry.refresh();
     const isCurrent = performance.now() < this.#nextSweepAtMs;
-    const fleet = (isCurrent && this.#log.hasNewsFor(cursor) && this.#fleet) || (await this.#nextSweep());
+    const fleet = (isCurrent && this.#log.hasChangesSince(cursor) && this.#fleet) || (await this.#nextSweep());
     return { fleet, ...this.#log.read(cursor) };
   }
 
@@ -63,21 +64,23 @@ class Inspector {
   }
 
   async #sweep(): Promise<Fleet> {
-    const manager = this.#manager;
-    const hosts = manager.pool.hosts.map((host) => this.#watchOf(host));
+    const server = this.#server;
+    const hosts = server.pool.hosts.map((host) => this.#watchOf(host));
     await Promise.all(hosts.map((host) => host.refresh()));
     const beganAtMs = performance.now();
-    const { rows, states } = takeCensus(manager, hosts, this.#titles);
+    const { rows, states } = takeCensus(server, hosts, this.#titles);
     this.#log.replaceWith(rows);
     this.#titles.lookUp();
     const whole: Fleet = {
       atMs: Date.now(),
-      nodes: [{ name: this.#node, state: manager.timeline.current.state, memoryBytes: process.memoryUsage.rss() }],
+      nodes: [
+        { name: this.#node, state: server.managerTimeline.current.state, memoryBytes: process.memoryUsage.rss() },
+      ],
       states,
       ...this.#rates(beganAtMs),
       workers: hosts.map((host) => host.load(this.#node)),
       waiting: [...rows.values()].filter(({ state }) => isAtWork(state)),
-      failures: manager.ended.failed.map(({ session }) => session),
+      failures: server.endedSessions.failed.map(({ session }) => session),
     };
     this.#fleet = mergeFleets([whole]);
     this.#nextSweepAtMs = beganAtMs + Math.max(MIN_SWEEP_INTERVAL_MS, (performance.now() - beganAtMs) / MAX_TIME_SHARE);
@@ -91,7 +94,7 @@ class Inspector {
   }
 
   #rates(atMs: number): Pick<Fleet, "turnsPerSecond" | "tokensPerSecond"> {
-    const now = { atMs, ...this.#manager.totals };
+    const now = { atMs, ...this.#server.totals };
     const newestOld = this.#samples.findLastIndex((sample) => atMs - sample.atMs >= RATE_WINDOW_MS);
     this.#samples = [...this.#samples.slice(Math.max(newestOld, 0)), now];
     const [then = now] = this.#samples;

@@ -31,7 +31,7 @@ export class RowLog {
     }
   }
 
-  hasNewsFor(cursor: string | null): boolean {
+  hasChangesSince(cursor: string | null): boolean {
     return cursor !== `${this.#epoch}:${this.#version}`;
   }
 

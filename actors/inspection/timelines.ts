@@ -1,22 +1,24 @@
-import type { SessionTrace } from "../../src/protocol/inspection.ts";
-import { ignore } from "../../src/support/deferred.ts";
-import type { Manager } from "../manager/manager.ts";
-import type { SessionLink } from "../manager/session-link.ts";
+import type { SessionTrace, ThreadTimelines } from "../../src/protocol/inspection.ts";
+import { logIfBug } from "../../src/support/log.ts";
+import { hostedSession, type Inspected } from "./inspected.ts";
 
-/** Every session of a thread that is alive or still remembered, oldest first. */
-export async function timelinesOf({ pool, ended }: Manager, threadId: string): Promise<SessionTrace[]> {
-  const links = pool.hosts.flatMap(({ peers }) =>
-    ([...peers.values()] as SessionLink[]).filter(({ thread }) => thread.id === threadId),
+export async function timelinesOf(
+  { pool, threads, endedSessions }: Inspected,
+  threadId: string,
+): Promise<ThreadTimelines> {
+  const alive = pool.hosts.flatMap(({ peers }) =>
+    Array.from(peers.values(), hostedSession).filter(({ thread }) => thread.id === threadId),
   );
   const traces = new Map<string, SessionTrace>();
-  for (const { id, commands } of links) {
-    const trace = await commands.call("trace").catch(ignore);
+  for (const { id, commands } of alive) {
+    const trace = await commands.call("trace").catch(logIfBug);
     if (trace) traces.set(id, { id, ...trace, ending: null });
   }
   // These come second, since a session may have ended while it was being asked.
-  for (const { session, trace } of [...ended.failed, ...ended.stopped]) {
+  for (const { session, trace } of [...endedSessions.failed, ...endedSessions.stopped]) {
     const { id, atMs, outcome, reason } = session;
     if (session.threadId === threadId) traces.set(id, { id, ...trace, ending: { atMs, outcome, reason } });
   }
-  return [...traces.values()].sort((a, b) => Number(a.id) - Number(b.id));
+  const sessions = [...traces.values()].sort((a, b) => Number(a.id) - Number(b.id));
+  return { thread: threads.get(threadId)?.trace() ?? null, sessions };
 }

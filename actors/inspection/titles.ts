@@ -1,9 +1,10 @@
-// What roots are called. The registry has only what a thread was called when it loaded, so the rest is looked up.
+// The titles of root threads. A loaded thread knows only the title that it was loaded with, so later ones are looked up.
+
 import type { ThreadSummary } from "../../src/protocol/thread.ts";
-import { ignore } from "../../src/support/deferred.ts";
-import type { Client } from "../manager/clients.ts";
-import type { LiveThread } from "../manager/live-thread.ts";
-import type { Manager } from "../manager/manager.ts";
+import { logIfBug } from "../../src/support/log.ts";
+import type { Client } from "../clients/client.ts";
+import type { LoadedThread } from "../thread/contract.ts";
+import type { Inspected } from "./inspected.ts";
 
 const MAX_LENGTH = 120;
 const LOOK_UPS_AT_ONCE = 100;
@@ -12,17 +13,17 @@ const titleOf = ({ name, preview }: ThreadSummary): string => (name ?? preview).
 
 /** It joins the clients to hear of new names. */
 export class Titles implements Client {
-  readonly #manager: Manager;
-  readonly #known = new WeakMap<LiveThread, string>();
-  #wanted: LiveThread[] = [];
+  readonly #server: Pick<Inspected, "store" | "threads">;
+  readonly #known = new WeakMap<LoadedThread, string>();
+  #wanted: LoadedThread[] = [];
   #reading = false;
 
-  constructor(manager: Manager) {
-    this.#manager = manager;
+  constructor(server: Pick<Inspected, "store" | "threads">) {
+    this.#server = server;
   }
 
   /** A title that is not known yet will be by a later call. */
-  of(thread: LiveThread): string | null {
+  of(thread: LoadedThread): string | null {
     const known = this.#known.get(thread);
     if (known !== undefined) return known || null;
     const mayHaveOne = !thread.record.ephemeral && (thread.lastTurnId !== null || thread.record.name !== null);
@@ -36,7 +37,7 @@ export class Titles implements Client {
     this.#wanted = [];
     if (threads.length === 0 || this.#reading) return;
     this.#reading = true;
-    void this.#manager.store
+    void this.#server.store
       .list({ includedThreadIds: threads.map(({ id }) => id), limit: LOOK_UPS_AT_ONCE })
       .then(({ data }) => {
         const titles = new Map(data.map((stored) => [stored.id, titleOf(stored)]));
@@ -45,7 +46,8 @@ export class Titles implements Client {
           // The first message of a turn under way may not be committed yet.
           if (title || !thread.openTurnId) this.#known.set(thread, title ?? "");
         }
-      }, ignore)
+      })
+      .catch(logIfBug)
       .finally(() => {
         this.#reading = false;
       });
@@ -54,9 +56,7 @@ export class Titles implements Client {
   send(method: string, line: string): void {
     if (method !== "thread/name/updated") return;
     const { threadId, threadName } = JSON.parse(line).params;
-    const thread = this.#manager.get(threadId);
+    const thread = this.#server.threads.get(threadId);
     if (thread) this.#known.set(thread, titleOf({ ...thread.record, name: threadName }));
   }
-
-  drained(): undefined {}
 }

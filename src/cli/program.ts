@@ -106,7 +106,9 @@ client("dashboard")
 program
   .command("chart")
   .description("print one of Heddle's state machines")
-  .addArgument(new Argument("[machine]").choices(["session", "manager", "host", "connection"]).default("session"))
+  .addArgument(
+    new Argument("[machine]").choices(["session", "thread", "manager", "host", "connection"]).default("session"),
+  )
   .addOption(new Option("--format <format>").choices(["mermaid", "json"]).default("mermaid"))
   .action(async (machine, options) => (await import("./chart.ts")).runChart(machine, options));
 

@@ -43,7 +43,7 @@ export async function serveSockets(
       await server.close();
       throw error;
     });
-  const tokenFile = flags.wsTokenFile ?? (listener.token && homeTokenFile(server.manager.home));
+  const tokenFile = flags.wsTokenFile ?? (listener.token && homeTokenFile(server.home));
   process.stderr.write(directions(listener.url, tokenFile, Boolean(tokenFile ?? flags.wsAuth)));
   await stop;
   await server.close();

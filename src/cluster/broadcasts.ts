@@ -1,46 +1,59 @@
-// Takes what a node's manager tells all its clients to all the cluster's, once each.
+// Passes this node's broadcasts on to every client of the cluster, once each.
 import { LRUCache } from "lru-cache";
-import type { Client } from "../../actors/manager/clients.ts";
+import type { Client } from "../../actors/clients/client.ts";
+import type { Threads } from "../../actors/thread/contract.ts";
 import { treeIdOf } from "../protocol/thread.ts";
-import { ignore } from "../support/deferred.ts";
-import type { ClusterNode } from "./node.ts";
-import type { Broadcast } from "./peers.ts";
-import type { Tenancy } from "./tenancy.ts";
+import type { HostedTree } from "./hosted-tree.ts";
+import type { OwnClient } from "./router.ts";
 
 const REMEMBERED_THREADS = 100_000;
 
-export class Broadcasts implements Client {
-  readonly #node: ClusterNode;
-  /** The last news of a subagent comes when the manager no longer knows its tree. */
-  readonly #trees = new LRUCache<string, string>({ max: REMEMBERED_THREADS });
+export interface Broadcast {
+  method: string;
+  line: string;
+  /** The ids of the clients that have it already. */
+  told: string[];
+}
 
-  constructor(node: ClusterNode) {
-    this.#node = node;
-    node.manager.clients.join(this);
+export interface BroadcastParts {
+  threads: Pick<Threads, "get">;
+  hostedTrees: ReadonlyMap<string, HostedTree>;
+  ownClients: ReadonlySet<OwnClient>;
+  tellOtherNodes(broadcast: Broadcast): void;
+  /** Stops the tree if another node has taken it. */
+  checkOwnership(tree: HostedTree): void;
+}
+
+export class Broadcasts implements Client {
+  readonly #parts: BroadcastParts;
+  /** Each thread's tree is remembered, since the last broadcast about a subagent comes after it has been unloaded. */
+  readonly #treeIds = new LRUCache<string, string>({ max: REMEMBERED_THREADS });
+
+  constructor(parts: BroadcastParts) {
+    this.#parts = parts;
   }
 
-  /** A client that is linked to the thread's tree is told over its link, in order with the thread's other news. */
+  /** A client that is linked to the thread's tree is told over its link, in order with the thread's other events. */
   send(method: string, line: string): void {
     const { threadId, thread, status } = JSON.parse(line).params;
-    const tenancy = this.#tenancyOf(threadId ?? thread?.id);
-    if (tenancy?.isOusted) return;
+    const tree = this.#hostedTreeOf(threadId ?? thread?.id);
+    if (tree?.isSuperseded) return;
     // The failure may be a write that the fence refused, and then the rest of the tree must stop too.
-    if (tenancy && status?.type === "systemError") this.#node.stopLostTrees([tenancy]).catch(ignore);
-    const told = [...(tenancy?.guests ?? [])].flatMap((guest) => guest.tell(method, line) ?? []);
+    if (tree && status?.type === "systemError") this.#parts.checkOwnership(tree);
+    const told = [...(tree?.clients ?? [])].flatMap((client) => client.tell(method, line) ?? []);
     this.deliver({ method, line, told });
-    this.#node.peers.tell("broadcast", { method, line, told });
+    this.#parts.tellOtherNodes({ method, line, told });
   }
 
+  /** Tells this node's own clients. */
   deliver({ method, line, told }: Broadcast): void {
-    for (const { connection, clientId } of this.#node.routers)
+    for (const { connection, clientId } of this.#parts.ownClients)
       if (connection.greeting && !told.includes(clientId)) connection.send(method, line);
   }
 
-  drained(): undefined {}
-
-  #tenancyOf(threadId: string): Tenancy | undefined {
-    const thread = this.#node.manager.get(threadId);
-    if (thread) this.#trees.set(threadId, treeIdOf(thread.record));
-    return this.#node.tenancies.get(this.#trees.get(threadId) ?? threadId);
+  #hostedTreeOf(threadId: string): HostedTree | undefined {
+    const thread = this.#parts.threads.get(threadId);
+    if (thread) this.#treeIds.set(threadId, treeIdOf(thread.record));
+    return this.#parts.hostedTrees.get(this.#treeIds.get(threadId) ?? threadId);
   }
 }

@@ -16,8 +16,8 @@ export interface TreeActor {
   destroy(): void;
 }
 
-/** What lives in an actor while it is awake. */
-export interface Tenant {
+/** What Heddle runs in an actor while it is awake. */
+export interface TreeHandler {
   accept(wire: Wire): void;
   stop(): Promise<void>;
 }

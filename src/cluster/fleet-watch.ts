@@ -1,7 +1,6 @@
 // The fleets of all nodes as one. This node follows each of theirs, and its own watchers follow the sum.
 import { RowLog } from "../../actors/inspection/row-log.ts";
 import { type AgentRow, type Fleet, type FleetUpdate, mergeFleets } from "../protocol/inspection.ts";
-import type { Peers } from "./peers.ts";
 
 interface Followed {
   cursor: string;
@@ -9,14 +8,17 @@ interface Followed {
   rows: Map<string, AgentRow>;
 }
 
+/** Each node's update since its cursor. That of a silent node is undefined. */
+type AskNodes = (cursors: Record<string, string>) => Promise<Map<string, FleetUpdate | undefined>>;
+
 export class FleetWatch {
-  readonly #peers: Peers;
+  readonly #askNodes: AskNodes;
   readonly #log = new RowLog();
   #nodes = new Map<string, Followed>();
   #sweeping: Promise<void> | undefined;
 
-  constructor(peers: Peers) {
-    this.#peers = peers;
+  constructor(askNodes: AskNodes) {
+    this.#askNodes = askNodes;
   }
 
   /** Each node answers at its own next sweep, which sets the pace. */
@@ -31,7 +33,7 @@ export class FleetWatch {
   async #sweep(): Promise<void> {
     const cursors = Object.fromEntries(Array.from(this.#nodes, ([node, { cursor }]) => [node, cursor]));
     const nodes = new Map<string, Followed>();
-    for (const [node, update] of await this.#peers.ask("fleet", cursors)) {
+    for (const [node, update] of await this.#askNodes(cursors)) {
       const known = this.#nodes.get(node);
       if (update) {
         const rows = (!update.reset && known?.rows) || new Map<string, AgentRow>();

@@ -1,14 +1,15 @@
 // A client's link broke, and it has found the tree again, here. It watches what it watched, and hears how turns ended.
-import { ensureLoaded } from "../../actors/agents/post.ts";
-import type { Connection } from "../../actors/connection.ts";
-import { NOT_LOADED } from "../../actors/manager/live-thread.ts";
-import type { Manager } from "../../actors/manager/manager.ts";
+
+import type { Connection } from "../../actors/clients/connection.ts";
 import { HeddleError } from "../protocol/errors.ts";
 import { type Turn, turnError, turnOf } from "../protocol/items.ts";
+import { NOT_LOADED } from "../protocol/thread.ts";
+import type { Services } from "../server/method.ts";
+import type { Store } from "../store/store.ts";
 import type { Interest } from "./pipe.ts";
 
 /** The turn as `turn/completed` shows it. */
-export async function storedTurn({ store }: Manager, threadId: string, turnId: string): Promise<Turn> {
+export async function storedTurn(store: Store, threadId: string, turnId: string): Promise<Turn> {
   const isStored = (await store.read(threadId)) !== null;
   for (let cursor: string | null | undefined; isStored && cursor !== null; ) {
     const page = await store.turns(threadId, { cursor, limit: 5 });
@@ -22,34 +23,35 @@ export async function storedTurn({ store }: Manager, threadId: string, turnId: s
 }
 
 export async function rejoin(
-  manager: Manager,
+  { store, threads, clients }: Pick<Services, "store" | "threads" | "clients">,
   connection: Connection,
   { watching, openTurns }: Interest,
 ): Promise<void> {
   if (watching.length === 0) return;
   const refusals = new Map<string, string>();
   for (const threadId of watching) {
-    await manager.queue
-      .run(threadId, () => ensureLoaded(manager, threadId))
-      .catch((error: unknown) => {
-        const { code, message } = HeddleError.from(error);
-        if (code === "store_failed" || code === "shutting_down") throw error;
-        refusals.set(threadId, message);
-      });
+    try {
+      await threads.enqueue(threadId, (target) => target.resume());
+    } catch (error) {
+      // After these, and after a bug, the link is dropped and the client tries again.
+      if (!(error instanceof HeddleError) || error.code === "store_failed" || error.code === "shutting_down")
+        throw error;
+      refusals.set(threadId, error.message);
+    }
   }
-  if (!manager.clients.isConnected(connection)) return;
+  if (!connection.isOpen) return;
 
-  // In one step, so that the end of each turn is either still to come or told here.
-  for (const thread of watching.flatMap((id) => manager.get(id) ?? [])) manager.clients.subscribe(connection, thread);
-  const ended = Object.entries(openTurns).filter(([turnId, threadId]) => manager.get(threadId)?.openTurnId !== turnId);
+  // No await comes between these two lines, so each turn's end is either heard live or listed in `ended`.
+  for (const id of watching) threads.get(id)?.watch(connection);
+  const ended = Object.entries(openTurns).filter(([turnId, threadId]) => threads.get(threadId)?.openTurnId !== turnId);
 
   for (const threadId of new Set(Object.values(openTurns))) {
     const message = "The link to this thread's node broke, so some events may be missing. Read the thread again.";
     connection.notify("warning", { threadId, message });
   }
-  manager.clients.askAgain(connection);
+  clients.requests.askAgain(connection);
   for (const [turnId, threadId] of ended) {
-    const turn = await storedTurn(manager, threadId, turnId);
+    const turn = await storedTurn(store, threadId, turnId);
     if (turn.status !== "inProgress") connection.notify("turn/completed", { threadId, turn });
   }
   for (const [threadId, why] of refusals) {

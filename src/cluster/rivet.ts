@@ -4,7 +4,7 @@ import { createClient } from "rivetkit/client";
 import { db } from "rivetkit/db";
 import { HeddleError, messageOf } from "../protocol/errors.ts";
 import { deferred } from "../support/deferred.ts";
-import type { Engine, Tenant, TreeActor, Wire } from "./engine.ts";
+import type { Engine, TreeActor, TreeHandler, Wire } from "./engine.ts";
 
 interface Socket {
   binaryType: string;
@@ -15,7 +15,7 @@ interface Socket {
 
 interface Context {
   key: string[];
-  vars: { tenant?: Tenant; isStopping?: true };
+  vars: { handler?: TreeHandler; isStopping?: true };
   db: { execute(text: string, ...values: unknown[]): Promise<Record<string, unknown>[]> };
   keepAwake(until: Promise<void>): unknown;
   sleep(): void;
@@ -62,18 +62,18 @@ function treeActorOf(c: Context): TreeActor {
 
 function stop({ vars }: Context): Promise<void> | undefined {
   vars.isStopping = true;
-  return vars.tenant?.stop();
+  return vars.handler?.stop();
 }
 
-export async function joinRivet(endpoint: string, wake: (actor: TreeActor) => Tenant): Promise<Engine> {
+export async function joinRivet(endpoint: string, wake: (actor: TreeActor) => TreeHandler): Promise<Engine> {
   const heddleTree = actor({
     options: { sleepGracePeriod: GRACE_MS },
     db: db(),
     createVars: (): Context["vars"] => ({}),
     onWake(c: Context) {
-      c.vars.tenant = wake(treeActorOf(c));
+      c.vars.handler = wake(treeActorOf(c));
     },
-    onWebSocket: (c: Context, socket: Socket) => c.vars.tenant?.accept(wireOf(socket)),
+    onWebSocket: (c: Context, socket: Socket) => c.vars.handler?.accept(wireOf(socket)),
     onSleep: stop,
     onDestroy: stop,
   });

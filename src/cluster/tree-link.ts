@@ -1,6 +1,8 @@
 // The client's end of a link to a tree's owner. It keeps what is needed to go on with another.
+
 import { createActor } from "xstate";
-import type { Connection, Routed } from "../../actors/connection.ts";
+import type { ClientRequest, Connection } from "../../actors/clients/connection.ts";
+import { ANY_REQUEST } from "../../actors/clients/open-requests.ts";
 import type { ClientAnswer } from "../../actors/session/contract.ts";
 import { PATIENCE_MS, type TreeLinkEffects, treeLinkMachine } from "../../machines/tree-link.ts";
 import { HeddleError, messageOf } from "../protocol/errors.ts";
@@ -20,12 +22,12 @@ export interface LinkParts {
 }
 
 interface Call {
-  request: Routed;
+  request: ClientRequest;
   answered: Deferred;
   wasSent: boolean;
 }
 
-const CREDIT_LUMP = 128 * 1024;
+const CREDIT_BATCH = 128 * 1024;
 const METHOD_AT = '{"method":"'.length;
 /** The link needs these even if the client has opted out of them. */
 const FOLLOWED = new Set(["turn/started", "turn/completed", "serverRequest/resolved"]);
@@ -39,7 +41,7 @@ export class TreeLink implements TreeLinkEffects {
   #interest: Interest = { watching: [], openTurns: {} };
   #pipe: Pipe | undefined;
   #uncredited = 0;
-  #trouble = "the engine gave no answer";
+  #lastFailure = "the engine gave no answer";
 
   constructor(parts: LinkParts) {
     this.#parts = parts;
@@ -47,7 +49,7 @@ export class TreeLink implements TreeLinkEffects {
   }
 
   /** Resolves once the client has its reply. `id` must be unique in the cluster. */
-  call(id: string, request: Routed): Promise<void> {
+  call(id: string, request: ClientRequest): Promise<void> {
     const call = { request, answered: deferred(), wasSent: false };
     this.#calls.set(id, call);
     if (this.#actor.getSnapshot().matches("Up")) this.#send(id, call);
@@ -71,7 +73,7 @@ export class TreeLink implements TreeLinkEffects {
     const { connection, engine, treeId } = this.#parts;
     await connection.drained();
     const wire = await engine.dial(treeId).catch((error: unknown) => {
-      this.#trouble = messageOf(error);
+      this.#lastFailure = messageOf(error);
       throw error;
     });
     // The engine accepts a socket before it has found an owner, whose first line is the sign that it has.
@@ -85,7 +87,7 @@ export class TreeLink implements TreeLinkEffects {
       wire,
       (line) => onLine(line),
       (why) => {
-        this.#trouble = why;
+        this.#lastFailure = why;
         this.#actor.send({ type: "lost" });
       },
     );
@@ -126,7 +128,7 @@ export class TreeLink implements TreeLinkEffects {
   failCalls(): void {
     for (const { answered, wasSent } of this.#calls.values()) {
       const message =
-        `No node took thread ${this.#parts.treeId} within ${PATIENCE_MS / 1000} s: ${this.#trouble}. ` +
+        `No node took thread ${this.#parts.treeId} within ${PATIENCE_MS / 1000} s: ${this.#lastFailure}. ` +
         `The request ${wasSent ? "may have run" : "did not run"}. Check the engine and PostgreSQL.`;
       answered.reject(new HeddleError("worker_lost", message));
     }
@@ -151,7 +153,7 @@ export class TreeLink implements TreeLinkEffects {
     if (line.startsWith(ADDRESSED)) this.#hearAddressed(JSON.parse(line));
     else this.#hearNotification(line.slice(METHOD_AT, line.indexOf('"', METHOD_AT)), line);
     this.#uncredited += line.length + 1;
-    if (this.#uncredited < CREDIT_LUMP) return;
+    if (this.#uncredited < CREDIT_BATCH) return;
     const [pipe, credit] = [this.#pipe, this.#uncredited];
     this.#uncredited = 0;
     void Promise.resolve(this.#parts.connection.drained()).then(() => pipe?.send({ credit }));
@@ -162,14 +164,15 @@ export class TreeLink implements TreeLinkEffects {
     if (method && params) {
       const shownId = this.#parts.newRequestId();
       this.#asked.set(shownId, { id, method, threadId: params.threadId });
-      this.#parts.connection.send("", requestLine(shownId, method, params));
+      this.#parts.connection.send(ANY_REQUEST, requestLine(shownId, method, params));
       return;
     }
     const call = this.#calls.get(String(id));
     if (!call) return;
     this.#calls.delete(String(id));
     // The owner may die between this reply and `turn/started`.
-    if (result?.turn?.status === "inProgress") this.#interest.openTurns[result.turn.id] = String(call.request.queue);
+    if (result?.turn?.status === "inProgress")
+      this.#interest.openTurns[result.turn.id] = (call.request.params as { threadId: string }).threadId;
     call.request.reply((ownId) => `${JSON.stringify({ id: ownId, ...message })}\n`);
     call.answered.resolve();
     if (!this.isNeeded()) this.#actor.send({ type: "used" });

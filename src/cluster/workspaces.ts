@@ -2,7 +2,6 @@
 import { stat } from "node:fs/promises";
 import { LRUCache } from "lru-cache";
 import { HeddleError } from "../protocol/errors.ts";
-import type { Peers } from "./peers.ts";
 
 const RECHECK_MS = 60_000;
 const REMEMBERED_FOLDERS = 4096;
@@ -14,18 +13,21 @@ export const identityOf = (path: string): Promise<string | null> =>
     () => null,
   );
 
+/** What each node finds at a path. */
+type AskNodes = (path: string) => Promise<{ node: string; identity: string | null }[]>;
+
 export class Workspaces {
-  readonly #peers: Peers;
+  readonly #askNodes: AskNodes;
   readonly #agreed = new LRUCache<string, string>({ max: REMEMBERED_FOLDERS, ttl: RECHECK_MS });
 
-  constructor(peers: Peers) {
-    this.#peers = peers;
+  constructor(askNodes: AskNodes) {
+    this.#askNodes = askNodes;
   }
 
   async check(path: string): Promise<void> {
     const own = await identityOf(path);
     if (own !== null && this.#agreed.get(path) === own) return;
-    const seen = await this.#peers.gather("folder", path);
+    const seen = await this.#askNodes(path);
     const blind = seen.filter(({ identity }) => identity === null).map(({ node }) => node);
     const [first] = seen;
     const other = seen.find(({ identity }) => identity !== first?.identity);

@@ -1,6 +1,6 @@
 // A server elsewhere, made to look like one in this process. Its token stays here, and never reaches the page.
 import type { WebSocket } from "ws";
-import type { Transport } from "../../actors/connection.ts";
+import type { Transport } from "../../actors/clients/connection.ts";
 import { dial, type SocketOptions } from "../client/socket-channel.ts";
 import type { Served } from "../server/sockets/serve-web-socket.ts";
 import { ignore } from "../support/deferred.ts";
@@ -45,7 +45,8 @@ class Relay {
 /** `locate` is asked for each connection, so the server may move, or be away for a while. */
 export const remoteServer = (locate: () => RemoteSocket | undefined): Served<Relay> => ({
   // A home is where a listener finds its default socket and token, and the dashboard's takes neither.
-  manager: { home: "", isServing: true },
+  home: "",
+  isServing: true,
   connect: (transport, hangUp) => new Relay(locate(), transport, hangUp),
   disconnect: (relay) => relay.close(),
 });

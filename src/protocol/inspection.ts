@@ -37,6 +37,13 @@ export interface SessionTrace extends Trace {
   ending: Ending | null;
 }
 
+export interface ThreadTimelines {
+  /** The thread's own machine. Null unless it is loaded. */
+  thread: Trace | null;
+  /** Each of its sessions that is alive or still remembered, oldest first. */
+  sessions: SessionTrace[];
+}
+
 export interface AgentRow extends AgentReport {
   /** A root's name, or the start of its first message. */
   title: string | null;

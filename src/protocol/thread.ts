@@ -123,6 +123,9 @@ export interface ThreadRecord extends ThreadSummary {
 export type ThreadStatus =
   { type: "notLoaded" | "idle" | "systemError" } | { type: "active"; activeFlags: "waitingOnApproval"[] };
 
+export const IDLE: ThreadStatus = { type: "idle" };
+export const NOT_LOADED: ThreadStatus = { type: "notLoaded" };
+
 export interface Thread {
   id: string;
   sessionId: string;

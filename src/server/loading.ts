@@ -1,7 +1,7 @@
 // What thread/start, thread/resume and thread/fork have in common.
+
 import * as z from "zod";
-import type { LiveThread } from "../../actors/manager/live-thread.ts";
-import type { Configure } from "../../actors/manager/loading.ts";
+import type { Configure, LoadedThread } from "../../actors/thread/contract.ts";
 import { checkDynamicTools } from "../protocol/dynamic-tools.ts";
 import { describeIssues, invalidRequest } from "../protocol/errors.ts";
 import { SettingsRequest } from "../protocol/settings.ts";
@@ -19,14 +19,17 @@ export const Source = Overrides.extend({
 });
 export type Source = z.output<typeof Source>;
 
+/** Refuses bad settings before any work is done for them. */
+export function checkSettings({ sandbox, permissions, dynamicTools }: SettingsRequest): void {
+  if (sandbox && permissions != null) throw invalidRequest("`permissions` cannot be combined with `sandbox`");
+  checkDynamicTools(dynamicTools ?? []);
+}
+
 /** Resolves a config, and sends its warnings once the thread has been announced. */
 export function configuring(
   params: SettingsRequest,
   { configs, connection }: Context,
 ): { configure: Configure; warn(threadId: string): void } {
-  if (params.sandbox && params.permissions != null)
-    throw invalidRequest("`permissions` cannot be combined with `sandbox`");
-  checkDynamicTools(params.dynamicTools ?? []);
   let warnings: { method: string; params: object }[] = [];
   return {
     async configure(stored) {
@@ -43,30 +46,28 @@ export function configuring(
 
 export function sendUsage(
   { connection }: Context,
-  { id: threadId, lastTurnId: turnId }: LiveThread,
+  { id: threadId, lastTurnId: turnId }: LoadedThread,
   { usage }: ThreadRecord,
 ): void {
   if (usage && turnId) connection.notify("thread/tokenUsage/updated", { threadId, turnId, tokenUsage: usage });
 }
 
-export const queueOf = ({ threadId, path }: Source, { manager }: Services): string =>
-  (path && threadIdOfPath(manager.home, path)) || threadId.toLowerCase();
+/** The thread that a request names, as far as that is known without reading a file. */
+export const namedThread = ({ threadId, path }: Source, { home }: Pick<Services, "home">): string =>
+  (path && threadIdOfPath(home, path)) || threadId.toLowerCase();
 
-/** Runs `work` in the queue of the thread that the request names, reading in a rollout if the store lacks it. */
-export async function withSource<Result>(
-  source: Source,
-  context: Context,
-  work: (threadId: string) => Promise<Result>,
-): Promise<Result> {
-  const { manager } = context;
-  const held = queueOf(source, context);
-  if (!source.path) {
-    const { data, error } = ThreadId.safeParse(source.threadId);
+/** The id of the thread that a request names. A rollout that the store lacks is read in. */
+export async function locateSource(
+  { threadId, path }: Source,
+  { home, store }: Pick<Services, "home" | "store">,
+): Promise<string> {
+  if (!path) {
+    const { data, error } = ThreadId.safeParse(threadId);
     if (error) throw invalidRequest(describeIssues(error));
-    return work(data);
+    return data;
   }
-  if (threadIdOfPath(manager.home, source.path) && (await manager.store.read(held))) return work(held);
+  const exported = threadIdOfPath(home, path);
+  if (exported && (await store.read(exported))) return exported;
   const { importRollout } = await import("../store/rollout/import-rollout.ts");
-  const threadId = await importRollout(manager.store, source.path);
-  return threadId === held ? work(held) : manager.queue.run(threadId, () => work(threadId));
+  return importRollout(store, path);
 }

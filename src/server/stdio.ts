@@ -1,7 +1,7 @@
 // The stdio transport: one client, one JSON message a line. When it stops reading, its threads wait for it.
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurnOfLoop, setTimeout as sleep } from "node:timers/promises";
-import type { Connection, Transport } from "../../actors/connection.ts";
+import type { Connection, Transport } from "../../actors/clients/connection.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import { errorLine } from "../protocol/wire.ts";
 import { type Deferred, deferred, ignore } from "../support/deferred.ts";

@@ -1,23 +1,34 @@
-import type { Client } from "../../actors/manager/clients.ts";
-import type { LiveThread } from "../../actors/manager/live-thread.ts";
-import type { Manager } from "../../actors/manager/manager.ts";
+import type { Client } from "../../actors/clients/client.ts";
+import type { OpenRequests } from "../../actors/clients/open-requests.ts";
+import type { LoadedThread } from "../../actors/thread/contract.ts";
+import type { RpcClient, ServerMessage } from "../client/rpc-client.ts";
 import type { Turn } from "../protocol/items.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import type { ThreadStatus } from "../protocol/thread.ts";
-import { deferred, ignore } from "../support/deferred.ts";
+import { deferred } from "../support/deferred.ts";
+
+export interface HandleParts {
+  /** A connection to the thread's server, which the handles share. */
+  rpc: Pick<RpcClient, "request">;
+  requests: Pick<OpenRequests, "answer" | "askAgain">;
+}
+
+const messagesIn = (lines: string): ServerMessage[] =>
+  lines
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 
 /** A loaded thread. There is one handle for each, for as long as it stays loaded. */
 export class ThreadHandle {
   readonly id: string;
-  readonly #manager: Manager;
-  readonly #thread: LiveThread;
+  readonly #parts: HandleParts;
+  readonly #thread: LoadedThread;
 
-  constructor(manager: Manager, thread: LiveThread) {
+  constructor(parts: HandleParts, thread: LoadedThread) {
     this.id = thread.id;
-    this.#manager = manager;
+    this.#parts = parts;
     this.#thread = thread;
-    // A handle counts as a watcher, so its thread stays loaded until it is shut down.
-    if (!thread.record.agent) manager.clients.subscribe({ send: ignore, drained: () => undefined }, thread);
   }
 
   get status(): ThreadStatus {
@@ -33,51 +44,62 @@ export class ThreadHandle {
     return this.#thread.data;
   }
 
-  /** Calls `listener` with the thread's notifications until the returned function is called. */
+  /** Calls `listener` with the thread's notifications until the returned function is called. It keeps nothing loaded. */
   listen(listener: (notification: { method: string; params: Record<string, unknown> }) => void): () => void {
-    const { clients } = this.#manager;
     const client: Client = {
+      passive: true,
       send(_, lines) {
-        for (const line of lines.trimEnd().split("\n")) {
-          const { id, ...notification } = JSON.parse(line);
-          if (id === undefined) queueMicrotask(() => listener(notification));
-          else clients.answer(client, id, { error: "A ThreadHandle answers no requests." });
-        }
+        for (const { method = "", params = {} } of messagesIn(lines))
+          queueMicrotask(() => listener({ method, params }));
       },
-      drained: () => undefined,
     };
-    clients.subscribe(client, this.#thread);
-    return () => void clients.unsubscribe(client, this.#thread);
+    this.#thread.watch(client);
+    return () => void this.#thread.unwatch(client);
   }
 
-  /** Starts a turn, or joins the running one, and resolves at its end. */
+  /**
+   * Starts a turn, or joins the running one, and resolves at its end. An approval or a tool call that no other client
+   * answers is refused.
+   */
   async run(text: string): Promise<Turn> {
-    const manager = this.#manager;
+    const { requests } = this.#parts;
     const ended = deferred<Turn>();
-    const started = manager.track(() =>
-      manager.queue.run(this.id, async () => {
-        const { commands } = await manager.sessionOf(manager.require(this.id));
-        return commands.call(
-          "startTurn",
-          { input: [{ type: "text", text, text_elements: [] }], clientId: null },
-          null,
-          null,
-        );
-      }),
-    );
-    const stop = this.listen(({ method, params }) => {
-      const turn = params.turn as Turn;
-      if (method === "turn/completed") started.then(({ id }) => id === turn.id && ended.resolve(turn), ended.reject);
-    });
-    return started.then(() => ended.promise).finally(stop);
+    const started = this.#startTurn(text);
+    const client: Client = {
+      send(method, lines) {
+        for (const { id, params } of messagesIn(lines)) {
+          if (id != null) requests.answer(client, id, { error: "A ThreadHandle answers no requests." });
+          if (method !== "turn/completed") continue;
+          const turn = params?.turn as Turn;
+          started.then((own) => own.id === turn.id && ended.resolve(turn), ended.reject);
+        }
+      },
+    };
+    this.#thread.watch(client);
+    requests.askAgain(client);
+    try {
+      await started;
+      return await ended.promise;
+    } finally {
+      this.#thread.unwatch(client);
+    }
   }
 
   async interrupt(): Promise<void> {
-    await this.#manager.queue.run(this.id, async () => this.#thread.session?.commands.call("interrupt", null));
+    await this.#thread.enqueue((thread) => thread.interrupt());
   }
 
   /** Unloads the thread. A stored one can be resumed. */
   async shutdown(): Promise<void> {
-    await this.#manager.queue.run(this.id, () => this.#manager.unload(this.#thread, { closes: true }));
+    await this.#thread.enqueue((thread) => thread.unload({ closes: true }));
+  }
+
+  async #startTurn(text: string): Promise<Turn> {
+    const { rpc } = this.#parts;
+    const threadId = this.id;
+    const { turn } = await (this.#thread.record.agent
+      ? rpc.request("heddle/agent/followup", { threadId, message: text })
+      : rpc.request("turn/start", { threadId, input: [{ type: "text", text }] }));
+    return turn;
   }
 }

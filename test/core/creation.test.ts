@@ -10,11 +10,11 @@ async function held(options = {}) {
   const site = await makeSite();
   const worker = barriers(site.home);
   const threads = site.embed({ workerFiles: worker.workerFiles, ...options });
-  return { site, worker, threads, manager: threads.server.manager };
+  return { site, worker, threads, store: threads.server.services.store };
 }
 
 test("a thread is invisible until it is published, and the manager serves others meanwhile", async () => {
-  const { worker, threads, manager } = await held();
+  const { worker, threads, store } = await held();
   const client = await threads.connect();
   const reached = worker.hold("create");
   const starting = threads.start({}, { reservedId: ID });
@@ -22,13 +22,13 @@ test("a thread is invisible until it is published, and the manager serves others
 
   const other = await threads.start();
   expect((await other.run("hi")).status).toBe("completed");
-  expect([threads.get(ID), threads.list(), await manager.store.read(ID)]).toEqual([undefined, [other], null]);
+  expect([threads.get(ID), threads.list(), await store.read(ID)]).toEqual([undefined, [other], null]);
   expect((await client.call("thread/loaded/list")).data).toEqual([other.id]);
   await expect(client.begin(ID)).rejects.toThrow(/thread not found/);
 
   release();
   expect(await starting).toBe(threads.get(ID));
-  expect(await manager.store.read(ID)).toMatchObject({ id: ID });
+  expect(await store.read(ID)).toMatchObject({ id: ID });
 });
 
 test("of two sessions racing for one id, one registers, the loser is shut down and the winner's history is whole", async () => {
@@ -52,9 +52,9 @@ test("of two sessions racing for one id, one registers, the loser is shut down a
   expect((await threads.resume(ID)).settings.model).toBe("second");
 });
 
-describe("a start that fails leaves no record, mark or worker state, and the next one succeeds", () => {
-  async function expectNothingLeft({ worker, threads, manager }: Awaited<ReturnType<typeof held>>) {
-    expect([threads.list(), await manager.store.read(ID), manager.mcp.marks.size]).toEqual([[], null, 0]);
+describe("a start that fails leaves no record or worker state, and the next one succeeds", () => {
+  async function expectNothingLeft({ worker, threads, store }: Awaited<ReturnType<typeof held>>) {
+    expect([threads.list(), await store.read(ID)]).toEqual([[], null]);
     const thread = await threads.start({}, { reservedId: ID });
     expect((await thread.run("hi")).status).toBe("completed");
     expect(await worker.census()).toHaveLength(1);
@@ -144,7 +144,7 @@ test("an embedder chooses ids and the clock, and its extensions see each start a
     onStart: (thread) => void seen.push(`start ${thread.data.owner} ${thread.data.given}`),
     onResume: (thread) => void seen.push(`resume ${thread.id}`),
   };
-  const { threads, manager } = await held({
+  const { threads, store } = await held({
     newId: () => ID,
     now: () => 86_400_000,
     extensions: [extension],
@@ -155,16 +155,16 @@ test("an embedder chooses ids and the clock, and its extensions see each start a
   await thread.shutdown();
   await threads.resume(ID, {}, { serviceName: "unknown" });
   expect(seen).toEqual([`start ${ID} mine`, `resume ${ID}`]);
-  expect(await manager.store.read(ID)).toMatchObject({ createdAtMs: 86_400_000, originator: "nightly" });
+  expect(await store.read(ID)).toMatchObject({ createdAtMs: 86_400_000, originator: "nightly" });
 });
 
 test("an ephemeral thread never touches the store", async () => {
-  const { site, threads, manager } = await held();
+  const { site, threads, store } = await held();
   const thread = await threads.start({}, { ephemeral: true });
   await thread.run("one");
   await thread.run("two");
   expect(holds(site.model.requests[1], "re:one")).toBe(true);
-  expect(await manager.store.read(thread.id)).toBeNull();
+  expect(await store.read(thread.id)).toBeNull();
 });
 
 test("a shutdown lets a start in flight finish, and refuses a later one", async () => {

@@ -138,7 +138,7 @@ test("a page reads a stored thread without loading it, outlasts a lost connectio
   const before = await serveDashboard(server);
   const page = await visit(`${before.url}#/agents/${threadId}`);
   await page.region("Conversation").getByText("A long job").waitFor();
-  expect(server.manager.threads.size).toBe(0);
+  expect(server.services.threads.list()).toEqual([]);
 
   await before.close();
   await page.getByRole("alert").getByText("cannot be reached").waitFor();

@@ -32,10 +32,10 @@ export function checkAlways({ sessions, server, world }: Process) {
   assert.equal(new Set(ids).size, ids.length, "two live sessions share an id");
   for (const session of sessions) {
     const peer = server.pool.hosts.map(({ peers }) => peers.get(session.key)).find(Boolean);
-    const visible = peer !== undefined && server.manager.get(session.spec.thread.id)?.session === peer;
+    const visible = peer !== undefined && server.services.threads.get(session.spec.thread.id)?.session === peer;
     const state = stateOf(session);
     if (state === "Configuring" || state === "Creating") assert.ok(!visible, `a session is visible in ${state}`);
-    if (state.startsWith("Registered") && server.manager.isServing)
+    if (state.startsWith("Registered") && server.isServing)
       assert.ok(visible, "a registered session is not the registry's");
   }
   for (const failure of world.failures) throw failure;
@@ -45,7 +45,7 @@ export function checkAlways({ sessions, server, world }: Process) {
 export function checkAtRest({ server, sessions, world, attachedMcp }: Process, unanswered: Set<{ method: string }>) {
   const methods = new Set(Array.from(unanswered, ({ method }) => method));
   assert.ok(unanswered.size === 0, `a request went unanswered: ${[...methods][0]}`);
-  const threads = [...server.manager.threads.values()];
+  const threads = [...server.system.manager.entries.values()];
   const published = threads.flatMap(({ id, session }) => (session ? [id] : []));
   assert.deepEqual(sessions.map(({ spec }) => spec.thread.id).sort(), published.sort(), "a session leaked");
   for (const session of sessions) assert.match(stateOf(session), /Idle|Hibernated/, "a session is stuck");
@@ -58,7 +58,7 @@ export function checkAtRest({ server, sessions, world, attachedMcp }: Process, u
 
 /** Checked once every client has been gone for longer than the delay. */
 export function checkUnloaded({ server, world }: Process, ledger: Ledger) {
-  for (const { id, record } of server.manager.threads.values()) {
+  for (const { id, record } of server.system.manager.entries.values()) {
     const kind = `${record.ephemeral ? "an ephemeral" : ledger.wasReverted(id) ? "a reverted" : "a stored"} thread`;
     assert.fail(`${world.extensions.length ? "with an extension, a thread" : kind} stays loaded`);
   }

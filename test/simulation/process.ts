@@ -41,7 +41,7 @@ export class Process {
     const options = { home, cwd: world.root, config: CONFIG, newId, extensions, holdLock: () => ({ release() {} }) };
     this.server = new ThreadManager(options, { owner, stores, piscina } as never).server;
     Object.assign(this.server.configs, world.configs);
-    this.server.manager.mcp.hub = async () => ({
+    this.server.system.mcp.hub = async () => ({
       attach: async (sessionId, servers) => {
         this.attachedMcp.set(
           sessionId,

@@ -15,7 +15,7 @@ const PATIENCE_MS = 4000;
 /** Each breaks the manager from outside, to show that the simulation would notice. */
 export const PLANTED_BUGS = {
   publication({ server }: Process) {
-    const { actor } = server.manager;
+    const { actor } = server.system.manager;
     const send = actor.send.bind(actor);
     actor.send = (event: any) =>
       send(event.candidate ? { ...event, candidate: { ...event.candidate, isVacant: () => true } } : event);
@@ -138,6 +138,14 @@ export async function simulate(seed: number, site: Site, plant?: (process: Proce
       ask("thread/revert", { threadId, beforeTurnId: revert.from }, () => {
         revert.to = uuid();
       });
+    },
+    async revertAndLeave(threadId) {
+      actions.revert!(threadId);
+      await step();
+      while (random.chance(0.95) && network.deliverOne(random)) await step();
+      for (const each of [...process.clients]) each.disconnect();
+      connect();
+      connect();
     },
     archive(threadId) {
       for (const method of ["thread/archive", "thread/unarchive", "thread/resume"]) ask(method, { threadId });

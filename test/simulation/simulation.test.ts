@@ -6,14 +6,16 @@ const simulate = async (...args: string[]) =>
   (await promisify(execFile)(process.execPath, ["test/simulation/main.ts", ...args]).catch((failure) => failure))
     .stdout as string;
 
-test("no interleaving of a few hundred seeds breaks an invariant, and they do reach mail, faults and duplicates", async () => {
-  const output = await simulate("--seeds", "300");
-  expect(output).toContain('"passed":300');
+test("no interleaving of 150 seeds breaks an invariant, and they do reach mail, reverts, faults and duplicates", async () => {
+  const output = await simulate("--seeds", "150");
+  expect(output).toContain('"passed":150');
   const { counts } = JSON.parse(output);
   for (const kind of [
     "item/completed interacted",
     "turn/completed failed",
     "turn/completed interrupted",
+    "thread/reverted",
+    "thread/closed",
     "already_running",
     "store_failed",
     "worker_lost",

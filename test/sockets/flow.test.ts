@@ -77,7 +77,7 @@ test.each([
   const threadId = await stalled.start();
   await stalled.begin(threadId);
   stalled.webSocket.pause();
-  await expect.poll(() => site.server.manager.require(threadId).subscribers.size, { timeout: 30_000 }).toBe(0);
+  await expect.poll(() => site.server.services.threads.require(threadId).watchers.size, { timeout: 30_000 }).toBe(0);
   stalled.webSocket.resume();
   expect(await stalled.closed).toBe(1006);
 });

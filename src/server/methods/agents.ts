@@ -1,67 +1,64 @@
 // Control of a subagent tree from outside. Each method acts on the subtree of the thread that it names.
 import * as z from "zod";
-import type { AgentNode, AgentTree } from "../../../actors/agents/agent-tree.ts";
-import { ensureLoaded } from "../../../actors/agents/post.ts";
-import { continueSubtree, interruptSubtree, readSubtree } from "../../../actors/agents/subtree.ts";
-import type { Manager } from "../../../actors/manager/manager.ts";
-import { composeMail } from "../../model/conversation/mail.ts";
 import { SpawnOptions } from "../../protocol/agents.ts";
 import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
-import { invalidRequest, threadNotFound } from "../../protocol/errors.ts";
+import { threadNotFound } from "../../protocol/errors.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
-import { ThreadId } from "../../protocol/thread.ts";
-import { method } from "../method.ts";
+import { ThreadId, type ThreadRecord } from "../../protocol/thread.ts";
+import { type Context, method, threadMethod } from "../method.ts";
 import { attach, currentRecord } from "../thread-views.ts";
 
 const Target = z.object({ threadId: ThreadId });
 
-async function onSubtree<Result>(
-  manager: Manager,
-  threadId: string,
-  work: (manager: Manager, tree: AgentTree, top: AgentNode) => Promise<Result>,
-): Promise<Result> {
-  const record = manager.get(threadId)?.record ?? (await currentRecord(manager, threadId, threadNotFound));
-  return manager.agents.trees.use(record, (tree, top) => work(manager, tree, top));
-}
+const recordOf = async (context: Context, threadId: string): Promise<ThreadRecord> =>
+  context.threads.get(threadId)?.record ?? currentRecord(context, threadId, threadNotFound);
 
 export const agentMethods = {
+  // It must answer even while the thread's own mailbox is what is stuck.
   "heddle/tree/read": method({
     params: Target,
-    // It must answer even while the thread's own queue is what is stuck.
-    queue: () => null,
-    handle: async ({ threadId }, { manager }) => ({ agents: await onSubtree(manager, threadId, readSubtree) }),
+    route: "owner",
+    repeat: "idempotent",
+    handle: async ({ threadId }, context) => ({
+      agents: await context.agents.report(await recordOf(context, threadId)),
+    }),
   }),
 
-  "heddle/tree/interrupt": method({
+  "heddle/tree/interrupt": threadMethod({
     params: Target,
-    async handle({ threadId }, { manager }) {
-      await onSubtree(manager, threadId, interruptSubtree);
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId }, context) {
+      const { agents, target } = context;
+      await agents.withSubtree(target, await recordOf(context, threadId), (subtree) => subtree.interrupt());
       return {};
     },
   }),
 
-  "heddle/tree/continue": method({
+  "heddle/tree/continue": threadMethod({
     params: Target,
-    async handle({ threadId }, context) {
-      const { manager } = context;
-      const { thread } = await ensureLoaded(manager, threadId);
-      thread.cause = context.span;
+    route: "owner",
+    repeat: "idempotent",
+    async handle(_, context) {
+      const { agents, target, span } = context;
+      const thread = await target.resume();
       attach(context, thread);
-      return { continued: await onSubtree(manager, threadId, continueSubtree) };
+      return { continued: await agents.withSubtree(target, thread.record, (subtree) => subtree.continue(span)) };
     },
   }),
 
-  "heddle/tree/release": method({
+  "heddle/tree/release": threadMethod({
     params: Target,
-    handle({ threadId }, { manager, connection }) {
-      const thread = manager.get(threadId);
-      if (thread && manager.agents.trees.ofLoaded(thread)?.hasRunningBelow(threadId)) return { released: false };
-      if (thread) manager.clients.unsubscribe(connection, thread);
+    route: "owner",
+    repeat: "idempotent",
+    handle(_, { agents, target: { loaded }, connection }) {
+      if (loaded && agents.hasRunningDescendants(loaded)) return { released: false };
+      loaded?.unwatch(connection);
       return { released: true };
     },
   }),
 
-  "heddle/agent/spawn": method({
+  "heddle/agent/spawn": threadMethod({
     params: SpawnOptions.extend({
       ...Target.shape,
       ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
@@ -70,27 +67,26 @@ export const agentMethods = {
       /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
       callId: z.string().nullish(),
     }),
-    async handle({ threadId: parentId, callId, ...options }, { manager, span }) {
+    route: "owner",
+    repeat: "recorded",
+    async handle({ threadId: _, callId, ...options }, { agents, threads, target, span }) {
       checkDynamicTools(options.dynamicTools ?? []);
-      const { thread, commands, spans } = await manager.sessionOf(manager.require(parentId));
+      const parent = target.require();
+      const { commands, spans } = await parent.ensureSession();
       const cause = (callId && spans?.ofCall(callId)) || span;
-      const { threadId, path } = await manager.agents.spawn(thread, { ...options, span: cause });
+      const { threadId, path } = await agents.spawn(parent, { ...options, span: cause });
       commands.cast("noteActivity", "started", { threadId, path });
-      return { threadId, path, task_name: path, branch: manager.get(threadId)?.record.agent?.worktree?.branch ?? null };
+      return { threadId, path, task_name: path, branch: threads.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },
   }),
 
-  "heddle/agent/followup": method({
+  "heddle/agent/followup": threadMethod({
     params: Target.extend({ message: SpawnOptions.shape.message, expectedTurnId: z.string().nullish() }),
-    handle: ({ threadId, message, expectedTurnId }, { manager }) =>
-      onSubtree(manager, threadId, async (_, tree, { ancestors: [parent], path, status }) => {
-        if (!parent) throw invalidRequest(`thread ${threadId} is no subagent: give it input with turn/start`);
-        // This refuses an agent that has been closed.
-        tree.find(parent, path);
-        if (status !== "running") tree.checkRoomToRun();
-        const { commands } = await ensureLoaded(manager, threadId);
-        const task = composeMail("NEW_TASK", parent.path, path, message);
-        return { turn: await commands.call("assign", task, expectedTurnId ?? null) };
-      }),
+    route: "owner",
+    repeat: "recorded",
+    async handle({ threadId, message, expectedTurnId }, context) {
+      const record = await recordOf(context, threadId);
+      return { turn: await context.agents.assign(context.target, record, message, expectedTurnId ?? null) };
+    },
   }),
 };

@@ -1,11 +1,8 @@
 // The methods that change a thread from outside its turns.
 import * as z from "zod";
-import { subtreeOf } from "../../../actors/agents/agent-tree.ts";
-import { discardWorktrees, unloadSubtree } from "../../../actors/agents/subtree.ts";
-import { IDLE, NOT_LOADED } from "../../../actors/manager/live-thread.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import { ThreadId } from "../../protocol/thread.ts";
-import { type Context, method } from "../method.ts";
+import { type Context, threadMethod } from "../method.ts";
 import { currentRecord, refuseEphemeral, storedRecord, viewOf } from "../thread-views.ts";
 
 const Target = z.object({ threadId: ThreadId });
@@ -13,130 +10,112 @@ const Target = z.object({ threadId: ThreadId });
 const gitField = z.string().trim().min(1, "must not be empty").nullish();
 
 /** Archiving or deleting a thread takes its subagents with it. */
-function announceEach({ manager, afterReply }: Context, notification: string, threadIds: string[]): void {
+function announceEach({ clients, afterReply }: Context, notification: string, threadIds: string[]): void {
   afterReply(() => {
-    for (const threadId of threadIds) manager.clients.broadcast(notification, { threadId });
+    for (const threadId of threadIds) clients.broadcast(notification, { threadId });
   });
 }
 
 export const changeMethods = {
-  "thread/name/set": method({
+  "thread/name/set": threadMethod({
     params: Target.extend({ name: z.string().trim().min(1, "must not be empty") }),
-    async handle({ threadId, name }, { manager, afterReply }) {
-      refuseEphemeral(manager, threadId, "a name");
-      await manager.store.update(threadId, { name });
-      afterReply(() => manager.clients.broadcast("thread/name/updated", { threadId, threadName: name }));
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId, name }, context) {
+      refuseEphemeral(context, threadId, "a name");
+      await context.store.update(threadId, { name });
+      context.afterReply(() => context.clients.broadcast("thread/name/updated", { threadId, threadName: name }));
       return {};
     },
   }),
 
-  "thread/metadata/update": method({
+  "thread/metadata/update": threadMethod({
     params: Target.extend({
       projectId: z.string().nullish(),
       gitInfo: z.object({ sha: gitField, branch: gitField, originUrl: gitField }).nullish(),
     }),
     experimental: ["projectId"],
-    async handle({ threadId, projectId: given, gitInfo }, { manager }) {
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId, projectId: given, gitInfo }, context) {
       if (gitInfo ? Object.keys(gitInfo).length === 0 : given == null)
         throw invalidRequest("the update must include at least one field");
-      const before = await storedRecord(manager, threadId, "metadata");
-      const thread = await manager.store.update(threadId, {
+      const before = await storedRecord(context, threadId, "metadata");
+      const thread = await context.store.update(threadId, {
         projectId: given === "" ? null : (given ?? undefined),
         gitInfo: gitInfo ?? undefined,
       });
       const { projectId } = thread;
-      if (projectId !== before.projectId) manager.clients.broadcast("thread/project/updated", { threadId, projectId });
-      return { thread: viewOf(manager, thread) };
+      if (projectId !== before.projectId) context.clients.broadcast("thread/project/updated", { threadId, projectId });
+      return { thread: viewOf(context, thread) };
     },
   }),
 
-  "thread/unsubscribe": method({
+  "thread/unsubscribe": threadMethod({
     params: Target,
-    handle({ threadId }, { manager, connection }) {
-      const thread = manager.get(threadId);
-      if (!thread) return { status: "notLoaded" as const };
-      const left = manager.clients.unsubscribe(connection, thread);
+    route: "owner",
+    repeat: "idempotent",
+    handle(_, { target: { loaded }, connection }) {
+      if (!loaded) return { status: "notLoaded" as const };
+      const left = loaded.unwatch(connection);
       return { status: left ? ("unsubscribed" as const) : ("notSubscribed" as const) };
     },
   }),
 
-  "thread/revert": method({
+  "thread/revert": threadMethod({
     params: Target.extend({ beforeTurnId: z.string() }),
-    async handle({ threadId, beforeTurnId }, { manager, afterReply }) {
-      const thread = manager.require(threadId);
-      refuseEphemeral(manager, threadId, "revert");
+    route: "owner",
+    repeat: "recorded",
+    async handle({ threadId, beforeTurnId }, context) {
+      const thread = context.target.require();
+      refuseEphemeral(context, threadId, "revert");
       if (thread.record.historyMode !== "paginated")
         throw invalidRequest("thread/revert only supports paginated threads");
-      // An unknown turn is refused before anything is interrupted.
-      await manager.store.forkPoint(threadId, { type: "beforeTurn", turnId: beforeTurnId });
-      await (await manager.sessionOf(thread)).commands.call("interrupt", null);
-      await manager.endSession(thread);
-      manager.setStatus(thread, NOT_LOADED);
-      try {
-        await manager.store.revert(threadId, beforeTurnId);
-        await manager.sessionOf(thread);
-      } finally {
-        manager.setStatus(thread, IDLE);
-      }
-      const cursors = await manager.store.newestCursors(threadId);
-      afterReply(() => manager.clients.notify(thread, "thread/reverted", {}));
+      await thread.revert(beforeTurnId);
+      const cursors = await context.store.newestCursors(threadId);
+      context.afterReply(() => thread.notify("thread/reverted", {}));
       return {
-        thread: viewOf(manager, thread.record),
+        thread: viewOf(context, thread.record),
         turnsBackwardsCursor: cursors.turns,
         itemsBackwardsCursor: cursors.items,
       };
     },
   }),
 
-  "thread/archive": method({
+  "thread/archive": threadMethod({
     params: Target,
+    route: "owner",
+    repeat: "recorded",
     async handle({ threadId }, context) {
-      const { manager } = context;
-      const record = await storedRecord(manager, threadId, "archiving");
+      const record = await storedRecord(context, threadId, "archiving");
       if (record.archived) throw invalidRequest(`no rollout found for thread id ${threadId}: it is archived already`);
-      await manager.agents.trees.use(record, (tree, top) =>
-        unloadSubtree(manager, tree, top, async (_, ids) => {
-          await manager.store.setArchived(ids, true);
-          announceEach(context, "thread/archived", ids);
-        }),
-      );
+      const ids = await context.agents.withSubtree(context.target, record, (subtree) => subtree.archive());
+      announceEach(context, "thread/archived", ids);
       return {};
     },
   }),
 
-  "thread/unarchive": method({
+  "thread/unarchive": threadMethod({
     params: Target,
+    route: "owner",
+    repeat: "recorded",
     async handle({ threadId }, context) {
-      const { manager } = context;
-      const record = await manager.store.read(threadId);
+      const record = await context.store.read(threadId);
       if (!record?.archived) throw invalidRequest(`no archived rollout found for thread id ${threadId}`);
-      const ids = await manager.agents.trees.use(record, (_, top) => subtreeOf(top).map(({ id }) => id));
-      await manager.store.setArchived(ids, false);
+      const ids = await context.agents.withSubtree(context.target, record, (subtree) => subtree.unarchive());
       announceEach(context, "thread/unarchived", ids);
-      return { thread: viewOf(manager, await currentRecord(manager, threadId)) };
+      return { thread: viewOf(context, await currentRecord(context, threadId)) };
     },
   }),
 
-  "thread/delete": method({
+  "thread/delete": threadMethod({
     params: Target,
+    route: "owner",
+    repeat: "recorded",
     async handle({ threadId }, context) {
-      const { manager } = context;
-      const { eraseExports } = await import("../../store/rollout/erase-exports.ts");
-      const record = await storedRecord(manager, threadId, "deletion");
-      await manager.agents.trees.use(record, (tree, top) =>
-        unloadSubtree(manager, tree, top, async (nodes, ids) => {
-          const doomed = new Set(ids);
-          const stored = (await manager.store.tree(tree.rootId)).filter(({ thread }) => doomed.has(thread.id));
-          await manager.store.delete(ids);
-          for (const node of nodes) tree.remove(node);
-          await eraseExports(
-            manager.home,
-            stored.map(({ thread }) => thread),
-          );
-          await discardWorktrees(manager, nodes);
-          announceEach(context, "thread/deleted", ids);
-        }),
-      );
+      const record = await storedRecord(context, threadId, "deletion");
+      const ids = await context.agents.withSubtree(context.target, record, (subtree) => subtree.delete());
+      announceEach(context, "thread/deleted", ids);
       return {};
     },
   }),

@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { forkThread } from "../../../actors/manager/loading.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { Turn } from "../../protocol/items.ts";
 import { configView } from "../../protocol/settings-view.ts";
 import type { ForkCut } from "../../store/store.ts";
-import { configuring, queueOf, Source, sendUsage, withSource } from "../loading.ts";
-import { type Context, method } from "../method.ts";
+import { checkSettings, configuring, locateSource, namedThread, Source, sendUsage } from "../loading.ts";
+import { type Context, threadMethod } from "../method.ts";
+import { NEW_TREE } from "../routing.ts";
 import { allTurns, asInterruptedIfOpen, attach, storedRecord, viewOf } from "../thread-views.ts";
 
 const Fork = Source.extend({
@@ -26,41 +26,44 @@ function cutOf({ lastTurnId, beforeTurnId }: z.output<typeof Fork>): ForkCut {
 
 /** An ephemeral fork has no log of its own, so its turns are read from its source's. */
 async function turnsOfEphemeralFork(context: Context, sourceId: string, cut: ForkCut): Promise<Turn[]> {
-  const source = await storedRecord(context.manager, sourceId, "forking");
+  const source = await storedRecord(context, sourceId, "forking");
   if (source.historyMode === "paginated")
     throw invalidRequest("an ephemeral fork of a paginated thread requires `excludeTurns: true`");
-  const { seq } = await context.manager.store.forkPoint(sourceId, cut);
+  const { seq } = await context.store.forkPoint(sourceId, cut);
   return (await allTurns(context, source, seq)).map(asInterruptedIfOpen);
 }
 
 export const forkMethods = {
-  "thread/fork": method({
+  "thread/fork": threadMethod({
     params: Fork,
     experimental: ["beforeTurnId", "dynamicTools", "path", "permissions", "runtimeWorkspaceRoots"],
-    queue: queueOf,
-    handle(params, context) {
-      const { manager } = context;
+    async route({ threadId, path }, directory) {
+      const id = threadId.toLowerCase();
+      // A thread that is not stored cannot be forked, and the node that has it says why.
+      return path || (await directory.store.read(id)) ? NEW_TREE : directory.treeOf(id);
+    },
+    repeat: "findThread",
+    mailbox: namedThread,
+    locate(params, context) {
+      cutOf(params);
+      checkSettings(params);
+      return locateSource(params, context);
+    },
+    async handle(params, context) {
+      const { target, clients, reservedId, span } = context;
       const { ephemeral, threadSource, excludeTurns } = params;
       const cut = cutOf(params);
       const { configure, warn } = configuring(params, context);
-      return withSource(params, context, async (sourceId) => {
-        const sourceTurns = ephemeral && !excludeTurns ? await turnsOfEphemeralFork(context, sourceId, cut) : [];
-        const thread = await forkThread(manager, sourceId, configure, {
-          cut,
-          reservedId: context.reservedId,
-          ephemeral,
-          threadSource,
-          span: context.span,
-        });
-        attach(context, thread);
-        const turns = ephemeral || excludeTurns ? sourceTurns : await allTurns(context, thread.record);
-        context.afterReply(() => {
-          sendUsage(context, thread, thread.record);
-          manager.clients.broadcast("thread/started", { thread: viewOf(manager, thread.record) });
-          warn(thread.id);
-        });
-        return { thread: viewOf(manager, thread.record, turns), ...configView(thread.config) };
+      const sourceTurns = ephemeral && !excludeTurns ? await turnsOfEphemeralFork(context, target.id, cut) : [];
+      const thread = await target.fork(configure, { cut, reservedId, ephemeral, threadSource, span });
+      attach(context, thread);
+      const turns = ephemeral || excludeTurns ? sourceTurns : await allTurns(context, thread.record);
+      context.afterReply(() => {
+        sendUsage(context, thread, thread.record);
+        clients.broadcast("thread/started", { thread: viewOf(context, thread.record) });
+        warn(thread.id);
       });
+      return { thread: viewOf(context, thread.record, turns), ...configView(thread.config) };
     },
   }),
 };

@@ -19,15 +19,16 @@ export const initializeMethods = {
         })
         .nullish(),
     }),
+    route: "anyNode",
     // The handshake is synchronous, so a request sent right behind it finds the connection ready.
-    handle({ clientInfo: { name }, capabilities }, { manager, connection }) {
+    handle({ clientInfo: { name }, capabilities }, { home, connection }) {
       const optedOut = new Set(capabilities?.optOutNotificationMethods);
       const declined = new Set(capabilities?.optOutRequestMethods);
       connection.greet({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut, declined });
       return {
         // Clients take the first version here for Codex's.
         userAgent: `${name}/${CODEX_VERSION} (${platformOs}; ${process.arch}) heddle/${HEDDLE_VERSION}`,
-        codexHome: manager.home,
+        codexHome: home,
         platformFamily: "unix",
         platformOs,
       };

@@ -1,3 +1,4 @@
+// A server may take minutes to answer. So these methods wait their turn in the thread's mailbox, but leave it at once.
 import * as z from "zod";
 import { offsetPage } from "../../config/queries/offset-page.ts";
 import { pageFields } from "../../protocol/paging.ts";
@@ -8,32 +9,36 @@ import { method } from "../method.ts";
 export const mcpMethods = {
   "config/mcpServer/reload": method({
     params: z.object({}).nullish(),
-    async handle(_, { manager, configs }) {
+    route: "anyNode",
+    async handle(_, { nodes, configs }) {
       // A broken file is refused here, before any thread is touched.
       await configs.mcpServers();
-      await manager.mcp.reload();
+      await nodes.reloadMcp();
       return {};
     },
   }),
 
   "mcpServerStatus/list": method({
     params: z.object({ ...pageFields, threadId: ThreadId.nullish() }),
-    queue: () => null,
-    async handle({ threadId, ...page }, { manager, configs }) {
-      const servers = threadId ? manager.require(threadId).config.runtime.mcpServers : await configs.mcpServers();
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId, ...page }, { threads, configs, mcp }) {
+      const servers = threadId
+        ? await threads.enqueue(threadId, (target) => target.require().config.runtime.mcpServers)
+        : await configs.mcpServers();
       const { data, nextCursor } = offsetPage(servers, page);
-      return { data: data.length ? await (await manager.mcp.hub()).status(data) : [], nextCursor };
+      return { data: data.length ? await (await mcp.hub()).status(data) : [], nextCursor };
     },
   }),
 
   "mcpServer/tool/call": method({
     params: z.object({ threadId: ThreadId, server: z.string(), tool: z.string(), arguments: z.unknown().optional() }),
-    // A call may take minutes, so it waits its turn in the thread's queue but does not hold it.
-    queue: () => null,
-    async handle({ threadId, server, tool, arguments: args }, { manager }) {
-      const session = await manager.queue.run(threadId, () => manager.sessionOf(manager.require(threadId)));
+    route: "owner",
+    repeat: "recorded",
+    async handle({ threadId, server, tool, arguments: args }, { threads, mcp }) {
+      const session = await threads.enqueue(threadId, (target) => target.require().ensureSession());
       await session.commands.call("mcpAttached");
-      return session.callMcp(server, tool, args ?? {}, uuid());
+      return (await mcp.hub()).call(session.id, server, tool, args ?? {}, uuid());
     },
   }),
 };

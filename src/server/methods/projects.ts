@@ -28,14 +28,14 @@ function check({ name, roots }: Partial<ProjectFields>): void {
 }
 
 function announce(
-  { manager }: Context,
+  { clients }: Context,
   projectId: string,
   changeType: "created" | "updated" | "deleted",
   threadIds: string[] = [],
 ): void {
-  manager.clients.broadcast("project/changed", { projectId, changeType });
+  clients.broadcast("project/changed", { projectId, changeType });
   for (const threadId of threadIds) {
-    manager.clients.broadcast("thread/project/updated", {
+    clients.broadcast("thread/project/updated", {
       threadId,
       projectId: changeType === "deleted" ? null : projectId,
     });
@@ -52,7 +52,7 @@ async function create(
   if (idempotencyKey.trim() === "") throw invalidParams("idempotencyKey must not be empty");
   if (new Set(threadIds).size < threadIds.length) throw invalidParams("duplicate thread id in threads");
   const fields = { id: uuid(), name, roots, metadata: metadata ?? {} };
-  const { project, created } = await context.manager.store.createProject(fields, idempotencyKey, threadIds);
+  const { project, created } = await context.store.createProject(fields, idempotencyKey, threadIds);
   if (created) announce(context, project.id, "created", threadIds);
   return { project };
 }
@@ -61,20 +61,23 @@ export const projectMethods = {
   "project/create": method({
     params: Create,
     experimental: true,
+    route: "anyNode",
     handle: (params, context) => create(params, [], context),
   }),
 
   "project/import": method({
     params: Create.extend({ threads: z.array(z.string()).nullish() }),
     experimental: true,
+    route: "anyNode",
     handle: (params, context) => create(params, params.threads ?? [], context),
   }),
 
   "project/read": method({
     params: Target,
     experimental: true,
-    async handle({ projectId }, { manager }) {
-      const project = await manager.store.readProject(projectId);
+    route: "anyNode",
+    async handle({ projectId }, { store }) {
+      const project = await store.readProject(projectId);
       if (!project) throw invalidParams(`project not found: ${projectId}`);
       return { project };
     },
@@ -83,8 +86,9 @@ export const projectMethods = {
   "project/list": method({
     params: z.object({ ...pageFields, sortKey: z.enum(["position", "recencyAt"]).nullish() }),
     experimental: true,
-    async handle(query, { manager }) {
-      const { data, nextCursor } = await manager.store.listProjects(query).catch((error: unknown) => {
+    route: "anyNode",
+    async handle(query, { store }) {
+      const { data, nextCursor } = await store.listProjects(query).catch((error: unknown) => {
         throw error instanceof HeddleError && error.code === "invalid_request" ? invalidParams(error.message) : error;
       });
       return { data, nextCursor };
@@ -98,10 +102,11 @@ export const projectMethods = {
       metadata: Fields.shape.metadata,
     }),
     experimental: true,
+    route: "anyNode",
     async handle({ projectId, name, roots, metadata }, context) {
       const fields = { name: name ?? undefined, roots: roots ?? undefined, metadata: metadata ?? undefined };
       check(fields);
-      const { project, changed } = await context.manager.store.updateProject(projectId, fields);
+      const { project, changed } = await context.store.updateProject(projectId, fields);
       if (changed) announce(context, projectId, "updated");
       return { project };
     },
@@ -110,8 +115,9 @@ export const projectMethods = {
   "project/move": method({
     params: Target.extend({ beforeProjectId: z.string().nullish() }),
     experimental: true,
+    route: "anyNode",
     async handle({ projectId, beforeProjectId }, context) {
-      const { changed } = await context.manager.store.moveProject(projectId, beforeProjectId ?? null);
+      const { changed } = await context.store.moveProject(projectId, beforeProjectId ?? null);
       if (changed) announce(context, projectId, "updated");
       return {};
     },
@@ -120,8 +126,9 @@ export const projectMethods = {
   "project/delete": method({
     params: Target,
     experimental: true,
+    route: "anyNode",
     async handle({ projectId }, context) {
-      announce(context, projectId, "deleted", await context.manager.store.deleteProject(projectId));
+      announce(context, projectId, "deleted", await context.store.deleteProject(projectId));
       return {};
     },
   }),

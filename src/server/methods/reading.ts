@@ -6,8 +6,8 @@ import { ItemsView } from "../../protocol/items.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import { SourceKind, ThreadId } from "../../protocol/thread.ts";
 import type { ThreadQuery } from "../../store/store.ts";
-import { method } from "../method.ts";
-import { allTurns, currentRecord, refuseEphemeral, storedRecord, turnsPage, viewOf } from "../thread-views.ts";
+import { method, threadMethod } from "../method.ts";
+import { allTurns, currentRecord, refuseEphemeral, storedRecord, turnsPage, viewOf, viewsOf } from "../thread-views.ts";
 
 const Search = z.object({
   ...pageFields,
@@ -50,28 +50,31 @@ function idsOf(field: string, ids: string[] | null | undefined): string[] | unde
 }
 
 export const readingMethods = {
-  "thread/read": method({
+  "thread/read": threadMethod({
     params: z.object({ threadId: ThreadId, includeTurns: z.boolean().nullish() }),
+    route: "owner",
+    repeat: "idempotent",
     async handle({ threadId, includeTurns }, context) {
-      const { manager } = context;
-      if (includeTurns) refuseEphemeral(manager, threadId, "includeTurns");
-      const record = await currentRecord(manager, threadId);
-      return { thread: viewOf(manager, record, includeTurns ? await allTurns(context, record) : []) };
+      if (includeTurns) refuseEphemeral(context, threadId, "includeTurns");
+      const record = await currentRecord(context, threadId);
+      return { thread: viewOf(context, record, includeTurns ? await allTurns(context, record) : []) };
     },
   }),
 
   "thread/list": method({
     params: List,
     experimental: ["ancestorThreadId", "parentThreadId", "projectId"],
-    async handle(params, { manager, configs }) {
+    route: "anyNode",
+    async handle(params, context) {
+      const { store, configs } = context;
       const { projectId, parentThreadId, ancestorThreadId, cwd } = params;
       if (params.originators?.length) throw invalidParams("filtering by originators is not supported");
       if (parentThreadId && ancestorThreadId)
         throw invalidRequest("`parentThreadId` cannot be combined with `ancestorThreadId`");
-      if (projectId != null && !(await manager.store.readProject(projectId)))
+      if (projectId != null && !(await store.readProject(projectId)))
         throw invalidParams(`project not found: ${projectId}`);
       const related = Boolean(parentThreadId ?? ancestorThreadId);
-      const page = await manager.store.list({
+      const page = await store.list({
         ...queryOf(params, related ? [] : INTERACTIVE),
         modelProviders: params.modelProviders ?? (related ? [] : [configs.defaultProviderId()]),
         cwds: cwd == null ? null : [cwd].flat().map((folder) => resolve(configs.sources.cwd, folder)),
@@ -80,58 +83,71 @@ export const readingMethods = {
         includedThreadIds: params.sectionId ? [] : idsOf("includedThreadIds", params.includedThreadIds),
         excludedThreadIds: idsOf("excludedThreadIds", params.excludedThreadIds),
       });
-      return { ...page, data: page.data.map((thread) => viewOf(manager, thread)) };
+      return { ...page, data: await viewsOf(context, page.data) };
     },
   }),
 
   "thread/search": method({
     params: Search.extend({ searchTerm: z.string().trim().min(1, "must not be empty") }),
     experimental: true,
-    async handle(params, { manager }) {
-      const page = await manager.store.search(params.searchTerm, queryOf(params));
-      return { ...page, data: page.data.map(({ thread, snippet }) => ({ thread: viewOf(manager, thread), snippet })) };
+    route: "anyNode",
+    async handle(params, context) {
+      const page = await context.store.search(params.searchTerm, queryOf(params));
+      const views = await viewsOf(
+        context,
+        page.data.map(({ thread }) => thread),
+      );
+      return { ...page, data: views.map((thread, index) => ({ thread, snippet: page.data[index]?.snippet ?? "" })) };
     },
   }),
 
   "thread/loaded/list": method({
     params: z.object({ cursor: z.guid("invalid cursor").nullish(), limit: pageFields.limit }),
-    handle({ cursor, limit }, { manager }) {
-      const ids = [...manager.threads.keys()].filter((id) => id > (cursor ?? "") && manager.get(id)).sort();
-      const data = ids.slice(0, Math.max(limit ?? ids.length, 1));
+    route: "anyNode",
+    async handle({ cursor, limit }, { nodes }) {
+      const size = limit == null ? null : Math.max(limit, 1);
+      const ids = await nodes.loadedIds({ after: cursor ?? "", limit: size && size + 1 });
+      const data = ids.slice(0, size ?? undefined);
       return { data, nextCursor: (data.length < ids.length && data.at(-1)) || null };
     },
   }),
 
-  "thread/turns/list": method({
+  "thread/turns/list": threadMethod({
     params: z.object({ threadId: ThreadId, ...pageFields, itemsView: ItemsView.nullish() }),
-    async handle({ threadId, ...query }, { manager }) {
-      await storedRecord(manager, threadId, "thread/turns/list", threadNotLoaded);
-      return turnsPage(manager, threadId, query);
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId, ...query }, context) {
+      await storedRecord(context, threadId, "thread/turns/list", threadNotLoaded);
+      return turnsPage(context, threadId, query);
     },
   }),
 
-  "thread/items/list": method({
+  "thread/items/list": threadMethod({
     params: z.object({
       threadId: ThreadId,
       turnId: z.string().nullish(),
       ...pageFields,
       cursor: z.union([z.string(), z.object({ type: z.literal("item"), itemId: z.string() })]).nullish(),
     }),
-    handle({ threadId, cursor, ...query }, { manager }) {
-      refuseEphemeral(manager, threadId, "thread/items/list");
-      return manager.store.items(
+    route: "owner",
+    repeat: "idempotent",
+    handle({ threadId, cursor, ...query }, context) {
+      refuseEphemeral(context, threadId, "thread/items/list");
+      return context.store.items(
         threadId,
         typeof cursor === "object" && cursor ? { ...query, pastItemId: cursor.itemId } : { ...query, cursor },
       );
     },
   }),
 
-  "heddle/thread/export": method({
+  "heddle/thread/export": threadMethod({
     params: z.object({ threadId: ThreadId }),
-    async handle({ threadId }, { manager }) {
-      refuseEphemeral(manager, threadId, "export");
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ threadId }, context) {
+      refuseEphemeral(context, threadId, "export");
       const { exportRollout } = await import("../../store/rollout/export.ts");
-      return { path: await exportRollout(manager.store, manager.home, threadId) };
+      return { path: await exportRollout(context.store, context.home, threadId) };
     },
   }),
 };

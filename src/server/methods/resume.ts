@@ -1,7 +1,6 @@
 import * as z from "zod";
-import type { LiveThread } from "../../../actors/manager/live-thread.ts";
-import { resumeThread } from "../../../actors/manager/loading.ts";
 import type { Mark } from "../../../actors/session/contract.ts";
+import type { ThreadCommands } from "../../../actors/thread/contract.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { alreadyRunning, HeddleError, invalidRequest } from "../../protocol/errors.ts";
 import { ItemsView, type Turn } from "../../protocol/items.ts";
@@ -9,8 +8,10 @@ import { ModelItem } from "../../protocol/model-items.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import { configView } from "../../protocol/settings-view.ts";
 import { threadIdOfPath } from "../../store/rollout/path.ts";
-import { configuring, Overrides, queueOf, Source, sendUsage, withSource } from "../loading.ts";
-import { type Context, method } from "../method.ts";
+import { logIfBug } from "../../support/log.ts";
+import { checkSettings, configuring, locateSource, namedThread, Overrides, Source, sendUsage } from "../loading.ts";
+import { type Context, type ThreadContext, threadMethod } from "../method.ts";
+import { NEW_TREE } from "../routing.ts";
 import { allTurns, attach, currentRecord, refuseEphemeral, turnsPage, viewOf } from "../thread-views.ts";
 
 const Resume = Source.extend({
@@ -21,30 +22,29 @@ const Resume = Source.extend({
 });
 type Resume = z.output<typeof Resume>;
 
-/** Adds the items that are under way at a mark, so that their later deltas have something to join. */
+/** Adds the items that are still streaming, so that their later deltas have something to join. */
 const withOpenItems = (turns: Turn[], { open }: Mark): Turn[] =>
   turns.map((turn) => ({
     ...turn,
     items: [...turn.items, ...open.flatMap(({ turnId, item }) => (turnId === turn.id ? [item] : []))],
   }));
 
-/** Subscribes the caller at an exact point of the thread's news, and shows it the thread as it stood there. */
-async function join(thread: LiveThread, params: Resume, context: Context) {
-  const { manager } = context;
-  const { relay } = await manager.sessionOf(thread);
-  context.finally(() => relay.thaw());
-  const mark = await relay.freeze();
+/** Subscribes the caller at an exact point in the thread's events, and shows it the thread as it stood there. */
+async function join(thread: ThreadCommands, params: Resume, context: Context) {
+  const session = await thread.ensureSession();
+  context.finally(() => session.resumeEvents());
+  const mark = await session.pauseEvents();
   attach(context, thread);
   const upTo = mark.head;
   const [record, cursors] = await Promise.all([
-    currentRecord(manager, thread.id),
-    manager.store.newestCursors(thread.id, upTo),
+    currentRecord(context, thread.id),
+    context.store.newestCursors(thread.id, upTo),
   ]);
   const turns = params.excludeTurns ? [] : withOpenItems(await allTurns(context, record, upTo), mark);
-  const page = params.initialTurnsPage && (await turnsPage(manager, thread.id, { ...params.initialTurnsPage, upTo }));
+  const page = params.initialTurnsPage && (await turnsPage(context, thread.id, { ...params.initialTurnsPage, upTo }));
   context.afterReply(() => sendUsage(context, thread, record));
   return {
-    thread: viewOf(manager, record, turns),
+    thread: viewOf(context, record, turns),
     ...configView(thread.config),
     initialTurnsPage: page
       ? { ...page, data: params.initialTurnsPage?.itemsView === "full" ? withOpenItems(page.data, mark) : page.data }
@@ -54,26 +54,31 @@ async function join(thread: LiveThread, params: Resume, context: Context) {
   };
 }
 
-async function resumeStored(threadId: string, params: Resume, context: Context): ReturnType<typeof join> {
-  const { manager, connection, afterReply } = context;
-  refuseEphemeral(manager, threadId, "resuming");
+async function resumeStored(params: Resume, context: ThreadContext): ReturnType<typeof join> {
+  const { target, threads, connection, afterReply } = context;
+  const { id: threadId, loaded } = target;
+  refuseEphemeral(context, threadId, "resuming");
   const { configure, warn } = configuring(params, context);
-  const loaded = manager.get(threadId);
   const overrides = [...Object.keys(Overrides.shape), "dynamicTools"].some(
     (field) => params[field as keyof Resume] != null,
   );
   // Overrides must not change a thread under somebody who is using it.
-  if (loaded && overrides && manager.clients.audienceOf(loaded).size === 0) {
+  if (
+    overrides &&
+    loaded
+      ?.audience()
+      .values()
+      .every(({ passive }) => passive)
+  ) {
     await configure(loaded.config.settings);
-    await manager.unload(loaded, { onlyIfIdle: true });
+    await loaded.unload({ onlyIfIdle: true });
   }
-  const cold = !manager.get(threadId);
-  const thread = await resumeThread(manager, threadId, configure, {
-    rawEvents: params.experimentalRawEvents,
-    span: context.span,
-  }).catch((error: unknown) => {
-    throw manager.explained(threadId, HeddleError.from(error));
-  });
+  const cold = !target.loaded;
+  const thread = await target
+    .resume(configure, { rawEvents: params.experimentalRawEvents, span: context.span })
+    .catch((error: unknown) => {
+      throw error instanceof HeddleError ? threads.explain(threadId, error) : error;
+    });
   const reply = await join(thread, params, context);
   afterReply(() => {
     if (!cold) return;
@@ -83,41 +88,46 @@ async function resumeStored(threadId: string, params: Resume, context: Context):
   return reply;
 }
 
-async function idInRollout(home: string, path: string): Promise<string | null> {
+async function idInRollout(home: string, path: string): Promise<string | undefined> {
   const { readHead } = await import("../../store/rollout/session-meta.ts");
-  return (
-    threadIdOfPath(home, path) ??
-    (await readHead(path).then(
-      ({ record }) => record.id,
-      () => null,
-    ))
-  );
+  return threadIdOfPath(home, path) ?? (await readHead(path).catch(logIfBug))?.record.id;
+}
+
+/** A history that the client gives makes a new thread, whatever id the request names. */
+async function createFrom(history: ModelItem[], params: Resume, context: Context): Promise<string> {
+  const { id } = await context.threads.create(async () => ({
+    history: { type: "new", entries: history.map((item) => ({ kind: "model", item })) },
+    config: await configuring(params, context).configure(),
+    reservedId: context.reservedId,
+    clientName: context.connection.greeting?.name,
+  }));
+  return id;
 }
 
 export const resumeMethods = {
-  "thread/resume": method({
+  "thread/resume": threadMethod({
     params: Resume,
     experimental: ["history", "initialTurnsPage", "path", "permissions", "runtimeWorkspaceRoots", "dynamicTools"],
-    queue: queueOf,
-    async handle(params, context) {
-      const { manager, connection } = context;
-      const running = manager.get(params.threadId.toLowerCase());
-      if (running && params.history) throw alreadyRunning(running.id);
-      if (params.history) {
-        const entries = params.history.map((item) => ({ kind: "model", item }) as const);
-        const config = await configuring(params, context).configure();
-        const thread = await manager.create({
-          history: { type: "new", entries },
-          config,
-          reservedId: context.reservedId,
-          clientName: connection.greeting?.name,
-        });
-        return join(thread, params, context);
-      }
-      if (running && params.path && (await idInRollout(manager.home, params.path)) !== running.id) {
-        throw invalidRequest(`cannot resume running thread ${running.id} with stale path ${params.path}`);
-      }
-      return withSource(params, context, (threadId) => resumeStored(threadId, params, context));
+    async route(params, directory) {
+      const { threadId, path, history } = params;
+      if (!path && !history) return directory.treeOf(threadId.toLowerCase());
+      // Given a history or a path, the id only matters if that thread is running.
+      const running = await directory.treeOfLoaded(threadId.toLowerCase());
+      return running ?? (history ? NEW_TREE : directory.treeOf(await locateSource(params, directory)));
     },
+    repeat: "findThread",
+    mailbox: namedThread,
+    async locate(params, context) {
+      const { path, history } = params;
+      const running = context.threads.get(params.threadId.toLowerCase());
+      if (running && history) throw alreadyRunning(running.id);
+      checkSettings(params);
+      if (history) return createFrom(history, params, context);
+      if (running && path && (await idInRollout(context.home, path)) !== running.id)
+        throw invalidRequest(`cannot resume running thread ${running.id} with stale path ${path}`);
+      return locateSource(params, context);
+    },
+    handle: (params, context) =>
+      params.history ? join(context.target.require(), params, context) : resumeStored(params, context),
   }),
 };

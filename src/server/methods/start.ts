@@ -3,7 +3,7 @@ import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import { configView } from "../../protocol/settings-view.ts";
 import { HistoryMode } from "../../protocol/thread.ts";
-import { configuring, Overrides } from "../loading.ts";
+import { checkSettings, configuring, Overrides } from "../loading.ts";
 import { method } from "../method.ts";
 import { attach, viewOf } from "../thread-views.ts";
 
@@ -32,30 +32,34 @@ export const startMethods = {
       "runtimeWorkspaceRoots",
       "selectedCapabilityRoots",
     ],
+    route: "newTree",
+    repeat: "findThread",
     async handle(params, context) {
-      const { manager, connection } = context;
+      const { threads, store, clients, connection } = context;
       const { ephemeral, historyMode, threadSource, serviceName, projectId } = params;
+      checkSettings(params);
       const { configure, warn } = configuring(params, context);
-      const config = await configure();
-      if (projectId && !(await manager.store.readProject(projectId)))
-        throw invalidRequest(`project not found: ${projectId}`);
-      const thread = await manager.create({
-        history: { type: params.sessionStartSource === "clear" ? "cleared" : "new" },
-        config,
-        reservedId: context.reservedId,
-        ephemeral,
-        historyMode,
-        threadSource,
-        serviceName,
-        projectId,
-        clientName: connection.greeting?.name,
-        rawEvents: params.experimentalRawEvents,
-        span: context.span,
+      const thread = await threads.create(async () => {
+        const config = await configure();
+        if (projectId && !(await store.readProject(projectId))) throw invalidRequest(`project not found: ${projectId}`);
+        return {
+          history: { type: params.sessionStartSource === "clear" ? "cleared" : "new" },
+          config,
+          reservedId: context.reservedId,
+          ephemeral,
+          historyMode,
+          threadSource,
+          serviceName,
+          projectId,
+          clientName: connection.greeting?.name,
+          rawEvents: params.experimentalRawEvents,
+          span: context.span,
+        };
       });
       attach(context, thread);
-      const view = viewOf(manager, thread.record);
+      const view = viewOf(context, thread.record);
       context.afterReply(() => {
-        manager.clients.broadcast("thread/started", { thread: view });
+        clients.broadcast("thread/started", { thread: view });
         warn(thread.id);
       });
       return { thread: view, ...configView(thread.config) };

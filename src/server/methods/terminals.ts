@@ -1,24 +1,25 @@
 // The commands that a thread has left running.
+
 import * as z from "zod";
-import type { Manager } from "../../../actors/manager/manager.ts";
-import type { SessionLink } from "../../../actors/manager/session-link.ts";
+import type { SessionHandle, ThreadAccess } from "../../../actors/thread/contract.ts";
 import { offsetPage } from "../../config/queries/offset-page.ts";
 import { pageFields } from "../../protocol/paging.ts";
 import { ThreadId } from "../../protocol/thread.ts";
-import { method } from "../method.ts";
+import { threadMethod } from "../method.ts";
 
 const Target = z.object({ threadId: ThreadId });
 
 /** A thread that has lost its session has lost its commands too. */
-const commandsOf = (manager: Manager, threadId: string): SessionLink["commands"] | undefined =>
-  manager.require(threadId).session?.commands;
+const commandsOf = (target: ThreadAccess): SessionHandle["commands"] | undefined => target.require().session?.commands;
 
 export const terminalMethods = {
-  "thread/backgroundTerminals/list": method({
+  "thread/backgroundTerminals/list": threadMethod({
     params: Target.extend(pageFields),
     experimental: true,
-    async handle({ threadId, ...page }, { manager }) {
-      const items = (await commandsOf(manager, threadId)?.call("listCommands")) ?? [];
+    route: "owner",
+    repeat: "idempotent",
+    async handle(page, { target }) {
+      const items = (await commandsOf(target)?.call("listCommands")) ?? [];
       const unmeasured = { osPid: null, cpuPercent: null, rssKb: null };
       const terminals = items.map(({ id, processId, command, cwd }) => ({
         itemId: id,
@@ -31,19 +32,23 @@ export const terminalMethods = {
     },
   }),
 
-  "thread/backgroundTerminals/terminate": method({
+  "thread/backgroundTerminals/terminate": threadMethod({
     params: Target.extend({ processId: z.string() }),
     experimental: true,
-    handle: async ({ threadId, processId }, { manager }) => ({
-      terminated: (await commandsOf(manager, threadId)?.call("endCommand", processId)) ?? false,
+    route: "owner",
+    repeat: "recorded",
+    handle: async ({ processId }, { target }) => ({
+      terminated: (await commandsOf(target)?.call("endCommand", processId)) ?? false,
     }),
   }),
 
-  "thread/backgroundTerminals/clean": method({
+  "thread/backgroundTerminals/clean": threadMethod({
     params: Target,
     experimental: true,
-    async handle({ threadId }, { manager }) {
-      await commandsOf(manager, threadId)?.call("endProcesses");
+    route: "owner",
+    repeat: "recorded",
+    async handle(_, { target }) {
+      await commandsOf(target)?.call("endProcesses");
       return {};
     },
   }),

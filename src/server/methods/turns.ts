@@ -1,13 +1,12 @@
 import * as z from "zod";
-import type { Manager } from "../../../actors/manager/manager.ts";
-import type { SessionLink } from "../../../actors/manager/session-link.ts";
 import type { UserMessage } from "../../../actors/session/contract.ts";
+import type { ThreadAccess, ThreadCommands } from "../../../actors/thread/contract.ts";
 import { invalidParams, invalidRequest } from "../../protocol/errors.ts";
 import { UserInput } from "../../protocol/items.ts";
 import { ModelItem } from "../../protocol/model-items.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
 import { spawnOriginOf, ThreadId } from "../../protocol/thread.ts";
-import { method } from "../method.ts";
+import { threadMethod } from "../method.ts";
 
 const MAX_INPUT_CHARACTERS = 1_048_576;
 
@@ -50,81 +49,82 @@ function messageOf({ input, clientUserMessageId }: z.output<typeof Message>, id?
   return { id, input, clientId: clientUserMessageId ?? null };
 }
 
-const sessionOf = (manager: Manager, threadId: string): Promise<SessionLink> =>
-  manager.sessionOf(manager.require(threadId));
-
-function sessionTakingInput(manager: Manager, threadId: string): Promise<SessionLink> {
-  if (!spawnOriginOf(manager.require(threadId).record.source)) return sessionOf(manager, threadId);
-  throw invalidRequest(`thread ${threadId} is a subagent, and takes no direct input: its tasks come from other agents`);
+function takingInput(target: ThreadAccess): ThreadCommands {
+  const thread = target.require();
+  if (!spawnOriginOf(thread.record.source)) return thread;
+  throw invalidRequest(
+    `thread ${thread.id} is a subagent, and takes no direct input: its tasks come from other agents`,
+  );
 }
 
 export const turnMethods = {
-  "turn/start": method({
+  "turn/start": threadMethod({
     params: TurnStart,
     experimental: ["collaborationMode", "environments", "permissions", "runtimeWorkspaceRoots"],
-    async handle(params, { manager, configs, span, reservedId }) {
-      const message = messageOf(params, reservedId);
-      const { thread, commands } = await sessionTakingInput(manager, params.threadId);
-      thread.cause = span;
-      const config = await configs.adjust(thread.config, withMode(params));
-      const turn = await commands.call(
-        "startTurn",
-        message,
-        params.outputSchema ?? null,
-        config === thread.config ? null : config,
-      );
-      thread.config = config;
-      return { turn };
+    route: "owner",
+    repeat: { findMessage: (turn) => ({ turn }) },
+    async handle(params, { target, span, reservedId }) {
+      const input = {
+        message: messageOf(params, reservedId),
+        outputSchema: params.outputSchema,
+        settings: withMode(params),
+      };
+      return { turn: await takingInput(target).startTurn(input, span) };
     },
   }),
 
-  "thread/settings/update": method({
+  "thread/settings/update": threadMethod({
     params: TurnSettings,
     experimental: true,
-    async handle(params, { manager, configs }) {
-      const { thread, commands } = await sessionTakingInput(manager, params.threadId);
-      const config = await configs.adjust(thread.config, withMode(params));
-      if (config !== thread.config) await commands.call("configure", config);
-      thread.config = config;
+    route: "owner",
+    repeat: "recorded",
+    async handle(params, { target }) {
+      await takingInput(target).updateSettings(withMode(params));
       return {};
     },
   }),
 
-  "turn/steer": method({
+  "turn/steer": threadMethod({
     params: Message.extend({
       input: Message.shape.input.min(1, "must not be empty"),
       expectedTurnId: z.string().min(1, "must not be empty"),
     }),
-    async handle(params, { manager, reservedId }) {
+    route: "owner",
+    repeat: { findMessage: ({ id }) => ({ turnId: id }) },
+    async handle(params, { target, reservedId }) {
       const message = messageOf(params, reservedId);
-      const { commands } = await sessionTakingInput(manager, params.threadId);
+      const { commands } = await takingInput(target).ensureSession();
       return { turnId: await commands.call("steer", message, params.expectedTurnId) };
     },
   }),
 
-  "turn/interrupt": method({
+  "turn/interrupt": threadMethod({
     params: z.object({ threadId: ThreadId, turnId: z.string() }),
-    async handle({ threadId, turnId }, { manager }) {
+    route: "owner",
+    repeat: "idempotent",
+    async handle({ turnId }, { target }) {
       // A client that does not know the turn's id yet sends an empty one.
-      await (await sessionOf(manager, threadId)).commands.call("interrupt", turnId || null);
+      await (await target.require().ensureSession()).commands.call("interrupt", turnId || null);
       return {};
     },
   }),
 
-  "thread/compact/start": method({
+  "thread/compact/start": threadMethod({
     params: z.object({ threadId: ThreadId }),
-    async handle({ threadId }, { manager, span }) {
-      const { thread, commands } = await sessionTakingInput(manager, threadId);
-      thread.cause = span;
-      await commands.call("compact");
+    route: "owner",
+    repeat: "recorded",
+    async handle(_, { target, span }) {
+      await takingInput(target).compact(span);
       return {};
     },
   }),
 
-  "thread/inject_items": method({
+  "thread/inject_items": threadMethod({
     params: z.object({ threadId: ThreadId, items: z.array(ModelItem).min(1, "must not be empty") }),
-    async handle({ threadId, items }, { manager }) {
-      await (await sessionOf(manager, threadId)).commands.call("inject", items);
+    route: "owner",
+    repeat: "recorded",
+    async handle({ items }, { target }) {
+      await (await target.require().ensureSession()).commands.call("inject", items);
       return {};
     },
   }),

@@ -76,8 +76,8 @@ function refuseUpgrade(socket: Socket, { status, reason }: Refusal): void {
 export async function listen(server: Served, url: string, options: ListenOptions = {}): Promise<Listener> {
   if (/^wss:/i.test(url)) throw invalidRequest("Heddle does not serve TLS. Listen on ws://, behind a proxy that does.");
   const { onRequest, allowOwnOrigin = false, limits } = options;
-  const address = parseAddress(url, server.manager.home);
-  const { token, digest } = credentialsFor(address, server.manager.home, options);
+  const address = parseAddress(url, server.home);
+  const { token, digest } = credentialsFor(address, server.home, options);
   const upgrades = new WebSocketServer({ noServer: true, clientTracking: false, maxPayload: MAX_MESSAGE_BYTES });
   const clients = new Set<SocketClient>();
 
@@ -86,7 +86,7 @@ export async function listen(server: Served, url: string, options: ListenOptions
     const path = request.url?.split("?")[0];
     if (refusal) response.writeHead(refusal.status).end(refusal.reason);
     else if (path === "/healthz") response.end();
-    else if (path === "/readyz") response.writeHead(server.manager.isServing ? 200 : 503).end();
+    else if (path === "/readyz") response.writeHead(server.isServing ? 200 : 503).end();
     else if (onRequest) onRequest(request, response);
     else response.writeHead(426, { upgrade: "websocket" }).end("Connect with a WebSocket.");
   });

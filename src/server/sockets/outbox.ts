@@ -1,7 +1,7 @@
 // What waits to be sent to one socket client. A client is judged by whether it reads, not by how much it is sent.
 import type { Socket } from "node:net";
 import type { WebSocket } from "ws";
-import type { Transport } from "../../../actors/connection.ts";
+import type { Transport } from "../../../actors/clients/connection.ts";
 import { type Deferred, deferred } from "../../support/deferred.ts";
 
 export interface OutboxLimits {

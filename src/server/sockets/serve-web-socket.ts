@@ -1,6 +1,6 @@
 import type { Socket } from "node:net";
 import type { WebSocket } from "ws";
-import type { Transport } from "../../../actors/connection.ts";
+import type { Transport } from "../../../actors/clients/connection.ts";
 import { logError } from "../../support/log.ts";
 import { keepHeartbeat } from "./heartbeat.ts";
 import { OUTBOX_LIMITS, Outbox, type OutboxLimits } from "./outbox.ts";
@@ -15,7 +15,8 @@ interface Receiver {
 
 /** What a socket needs of a server. A relay to a server elsewhere has it too. */
 export interface Served<Connection extends Receiver = Receiver> {
-  readonly manager: { readonly home: string; readonly isServing: boolean };
+  readonly home: string;
+  readonly isServing: boolean;
   connect(transport: Transport, hangUp: () => void): Connection;
   disconnect(connection: Connection): void;
 }

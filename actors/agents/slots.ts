@@ -1,5 +1,5 @@
-/** A tree's places for running agents, given out in the order asked. Each tree has its own, so none starves another. */
-export class Places {
+/** A tree's slots for running agents, given out in the order asked. Each tree has its own, so none starves another. */
+export class Slots {
   readonly #capacity: () => number;
   readonly #holders = new Set<string>();
   readonly #waiting = new Map<string, () => void>();
@@ -20,8 +20,8 @@ export class Places {
     });
   }
 
-  /** Gives up a place, or the wait for one. */
-  leave(agentId: string): void {
+  /** Gives up a slot, or the wait for one. */
+  release(agentId: string): void {
     this.#waiting.get(agentId)?.();
     this.#waiting.delete(agentId);
     this.#holders.delete(agentId);

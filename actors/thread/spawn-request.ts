@@ -4,9 +4,16 @@ import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { LogEntry, Pending } from "../../src/protocol/log.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { AgentTerms, HistoryMode, SessionSource, ThreadRecord } from "../../src/protocol/thread.ts";
-import type { Claim, NewThread } from "../../src/store/store.ts";
+import type { Claim, ForkCut, NewThread } from "../../src/store/store.ts";
 import type { Span } from "../../src/tracing/span.ts";
-import type { LiveThread, Placement } from "./live-thread.ts";
+
+/** Where a thread stands in its tree. */
+export interface Placement {
+  ancestorIds: readonly string[];
+  budgeted: boolean;
+  /** The role whose own worker hosts it. */
+  dedicatedTo: string | null;
+}
 
 export type InitialHistory =
   | { type: "new" | "cleared"; entries?: LogEntry[] }
@@ -32,16 +39,22 @@ export interface ThreadOptions {
   span?: Span;
 }
 
+export interface ForkOptions extends ThreadOptions {
+  cut?: ForkCut;
+  /** Copy the history, in place of referring to it. */
+  copy?: boolean;
+}
+
 export interface SpawnRequest extends ThreadOptions {
   history: InitialHistory;
   config: ThreadConfig;
-  parent?: LiveThread;
+  /** How many MCP reloads `config` has caught up with, if it is older than this request. */
+  mcpReloads?: number;
+  parent?: ThreadRecord;
   agent?: AgentTerms;
   placement?: Placement;
   inbox?: Pending[];
   internal?: boolean;
-  /** The loaded thread that is to get this session, in place of one that it lost. */
-  revives?: LiveThread;
 }
 
 export interface Defaults {
@@ -58,7 +71,7 @@ function originatorOf({ serviceName, history, parent, clientName }: SpawnRequest
   const stored = history.type === "resumed" ? history.claim.record : history.type === "forked" ? history.source : null;
   return (
     stored?.originator ??
-    parent?.record.originator ??
+    parent?.originator ??
     (process.env.CODEX_INTERNAL_ORIGINATOR_OVERRIDE || clientName || "heddle")
   );
 }
@@ -78,13 +91,13 @@ export function normalise(request: SpawnRequest, defaults: Defaults): ThreadReco
   const labels = parent ? null : fork?.source;
   return {
     id,
-    sessionId: parent?.record.sessionId ?? id,
+    sessionId: parent?.sessionId ?? id,
     forkedFromId: fork?.source.id ?? null,
-    ephemeral: request.ephemeral ?? parent?.record.ephemeral ?? false,
+    ephemeral: request.ephemeral ?? parent?.ephemeral ?? false,
     source: request.source ?? defaults.source,
     threadSource: request.threadSource ?? null,
     originator,
-    historyMode: request.historyMode ?? (fork?.source ?? parent?.record)?.historyMode ?? "paginated",
+    historyMode: request.historyMode ?? (fork?.source ?? parent)?.historyMode ?? "paginated",
     agent: request.agent ?? null,
     settings: config.settings,
     name: labels?.name ?? null,

@@ -1,7 +1,7 @@
-// One stay of a thread tree on a node, from the wake of its actor to its sleep.
+// A thread tree on the node that hosts it, from the wake of the engine's actor to its sleep.
 import { fromPromise, setup } from "xstate";
 
-export interface TenancyEffects {
+export interface HostedTreeEffects {
   /** Raises the tree's epoch, which shuts out every earlier owner. */
   take(): Promise<void>;
   /** Whether nobody is linked to the tree, and no thread of it is loaded. */
@@ -23,20 +23,20 @@ type Step = "take" | "finishWork" | "unload" | "leave";
 const invoke = (step: Step, onDone: string, otherwise = onDone) =>
   ({
     src: "step",
-    input: ({ context }: { context: { effects: TenancyEffects } }) => ({ effects: context.effects, step }),
+    input: ({ context }: { context: { effects: HostedTreeEffects } }) => ({ effects: context.effects, step }),
     onDone,
     onError: { target: otherwise, actions: "report" },
   }) as const;
 
-export const tenancyMachine = setup({
+export const hostedTreeMachine = setup({
   types: {} as {
-    input: TenancyEffects;
-    context: { effects: TenancyEffects };
-    /** `sleep` is the engine's wish. `ousted` means that another node has a higher epoch. */
-    events: { type: "sleep" | "ousted" };
+    input: HostedTreeEffects;
+    context: { effects: HostedTreeEffects };
+    /** `sleep` comes from the engine. `superseded` means that another node has a higher epoch. */
+    events: { type: "sleep" | "superseded" };
   },
   actors: {
-    step: fromPromise<void, { effects: TenancyEffects; step: Step }>(({ input }) => input.effects[input.step]()),
+    step: fromPromise<void, { effects: HostedTreeEffects; step: Step }>(({ input }) => input.effects[input.step]()),
   },
   guards: { isUnused: ({ context }) => context.effects.isUnused() },
   delays: { idleCheck: IDLE_CHECK_MS, finishTimeout: FINISH_TIMEOUT_MS },
@@ -45,7 +45,7 @@ export const tenancyMachine = setup({
     report: ({ context, event }) => context.effects.report("error" in event ? event.error : event),
   },
 }).createMachine({
-  id: "tenancy",
+  id: "hostedTree",
   context: ({ input }) => ({ effects: input }),
   initial: "Taking",
   states: {
@@ -60,15 +60,15 @@ export const tenancyMachine = setup({
           { target: "Hosting", reenter: true },
         ],
       },
-      on: { sleep: "Finishing", ousted: "Ousted" },
+      on: { sleep: "Finishing", superseded: "Superseded" },
     },
     Finishing: {
       invoke: invoke("finishWork", "Unloading"),
       after: { finishTimeout: "Unloading" },
-      on: { ousted: "Ousted" },
+      on: { superseded: "Superseded" },
     },
     Unloading: { entry: "hangUp", invoke: invoke("unload", "Leaving") },
-    Ousted: {
+    Superseded: {
       description: "What its sessions say as they stop is no longer true of the tree, so nobody is told.",
       entry: "hangUp",
       invoke: invoke("unload", "Leaving"),

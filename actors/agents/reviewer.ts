@@ -1,12 +1,13 @@
 // The automatic reviewer: an internal session with no tools, hooks, MCP servers or user instructions.
+
 import * as z from "zod";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { type Turn, wordsOf } from "../../src/protocol/items.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import { deferred } from "../../src/support/deferred.ts";
-import type { Client } from "./clients.ts";
-import type { LiveThread } from "./live-thread.ts";
-import type { Manager } from "./manager.ts";
+import { logIfBug } from "../../src/support/log.ts";
+import type { Client } from "../clients/client.ts";
+import type { LoadedThread, Threads } from "../thread/contract.ts";
 
 const REVIEW_TIMEOUT_MS = 90_000;
 
@@ -38,38 +39,37 @@ const minimal = ({ settings, runtime }: ThreadConfig): ThreadConfig => ({
 
 /** Throws if the review fails in any way, which the caller takes as a refusal. */
 export async function review(
-  manager: Manager,
-  asker: LiveThread,
+  threads: Pick<Threads, "create">,
+  asker: LoadedThread,
   action: string,
   recentUserText: string,
 ): Promise<Verdict> {
-  const reviewer = await manager.create({
+  const reviewer = await threads.create(async () => ({
     history: { type: "new" },
     config: minimal(asker.config),
     source: { subAgent: { other: "guardian" } },
     clientName: asker.record.originator,
     ephemeral: true,
     internal: true,
-  });
+  }));
   const ended = deferred<Turn>();
   const listener: Client = {
     send: (method, line) => method === "turn/completed" && ended.resolve(JSON.parse(line).params.turn),
-    drained: () => undefined,
   };
   const timer = setTimeout(
     () => ended.reject(new HeddleError("turn_failed", "The reviewer took too long.")),
     REVIEW_TIMEOUT_MS,
   );
   try {
-    manager.clients.subscribe(listener, reviewer);
+    reviewer.watch(listener);
     const input = [{ type: "text" as const, text: JSON.stringify({ recentUserText, action }), text_elements: [] }];
-    const { $schema: _, ...schema } = z.toJSONSchema(Verdict);
-    await reviewer.session?.commands.call("startTurn", { input, clientId: null }, schema, null);
+    const { $schema: _, ...outputSchema } = z.toJSONSchema(Verdict);
+    await reviewer.enqueue((thread) => thread.startTurn({ message: { input, clientId: null }, outputSchema }));
     const { items, error } = await ended.promise;
     if (!items[0]) throw new HeddleError("turn_failed", error?.message ?? "The reviewer gave no answer.");
     return Verdict.parse(JSON.parse(wordsOf(items[0])));
   } finally {
     clearTimeout(timer);
-    manager.inBackground(reviewer.id, () => manager.unload(reviewer));
+    reviewer.enqueue((thread) => thread.unload()).catch(logIfBug);
   }
 }

@@ -1,9 +1,10 @@
 // The latest sessions to end, each with its timeline, so that one that is gone can still be asked about.
+
 import { ROOT_PATH } from "../../src/protocol/agents.ts";
 import type { HeddleError } from "../../src/protocol/errors.ts";
 import type { EndedSession, Ending, Trace } from "../../src/protocol/inspection.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
-import type { SessionLink } from "./session-link.ts";
+import type { SessionEnd } from "../thread/services.ts";
 
 export interface EndedRecord {
   session: EndedSession;
@@ -23,15 +24,14 @@ export class EndedSessions {
   readonly failed: EndedRecord[] = [];
   readonly stopped: EndedRecord[] = [];
 
-  /** A session that went down with its worker has no trace. */
-  add({ id, thread }: SessionLink, error: HeddleError | null, registered: boolean, trace: Trace | undefined): void {
+  add({ id, record, error, wasRegistered, trace }: SessionEnd): void {
     const atMs = Date.now();
-    const path = spawnOriginOf(thread.record.source)?.agent_path ?? ROOT_PATH;
-    const outcome = outcomeOf(error, registered);
+    const path = spawnOriginOf(record.source)?.agent_path ?? ROOT_PATH;
+    const outcome = outcomeOf(error, wasRegistered);
     const records = error ? this.failed : this.stopped;
     if (records.length === KEPT_OF_EACH_KIND) records.shift();
     records.push({
-      session: { id, threadId: thread.id, path, atMs, outcome, reason: error?.message ?? null },
+      session: { id, threadId: record.id, path, atMs, outcome, reason: error?.message ?? null },
       trace: trace ?? { transitions: [{ state: "Failed", event: "worker.lost", atMs }], gap: null },
     });
   }

@@ -1,13 +1,16 @@
 // The owner's end of a link: a client of any node, served as an ordinary connection of this one.
+
 import * as z from "zod";
-import type { Connection, Transport } from "../../actors/connection.ts";
+import type { Connection, Transport } from "../../actors/clients/connection.ts";
+import type { LoadedThread } from "../../actors/thread/contract.ts";
+import type { Server } from "../server/server.ts";
+import type { PostgresDatabase } from "../store/postgres/postgres-database.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
 import { logError } from "../support/log.ts";
 import type { Wire } from "./engine.ts";
 import { ADDRESSED, CREDIT, Hello, type Interest, Pipe } from "./pipe.ts";
 import { rejoin } from "./rejoin.ts";
-import { repeatableMethods, type Visit } from "./repeats.ts";
-import type { Tenancy } from "./tenancy.ts";
+import { type LinkServices, repeatableMethods } from "./repeats.ts";
 
 /** A link that is this far behind sets the pace of the threads that it watches. */
 const WINDOW = 1024 * 1024;
@@ -16,8 +19,18 @@ const STALL_MS = 10_000;
 
 const Credit = z.object({ credit: z.number() });
 
-export class Guest implements Transport {
-  readonly #tenancy: Tenancy;
+/** The tree that a link leads to, and the server that hosts it. */
+export interface LinkedTree {
+  readonly treeId: string;
+  readonly isHosting: boolean;
+  readonly server: Pick<Server, "services" | "connectWith" | "disconnect">;
+  readonly database: PostgresDatabase;
+  loadedThreads(): LoadedThread[];
+  forget(client: RemoteClient): void;
+}
+
+export class RemoteClient implements Transport {
+  readonly #tree: LinkedTree;
   readonly #pipe: Pipe;
   readonly #requests = new Set<Promise<void>>();
   #client: { id: string; connection: Connection; rejoined: Promise<void> } | undefined;
@@ -25,8 +38,8 @@ export class Guest implements Transport {
   #uncredited = 0;
   #behind: { caughtUp: Deferred; stall: NodeJS.Timeout } | undefined;
 
-  constructor(tenancy: Tenancy, wire: Wire) {
-    this.#tenancy = tenancy;
+  constructor(tree: LinkedTree, wire: Wire) {
+    this.#tree = tree;
     this.#pipe = new Pipe(
       wire,
       (line) => this.#hear(line),
@@ -52,9 +65,9 @@ export class Guest implements Transport {
   /** A call that has no answer yet gets none, and so is sent again. */
   hangUp(): void {
     this.#pipe.close();
-    this.#tenancy.guests.delete(this);
+    this.#tree.forget(this);
     this.#catchUp();
-    if (this.#client) this.#tenancy.node.disconnect(this.#client.connection);
+    if (this.#client) this.#tree.server.disconnect(this.#client.connection);
   }
 
   write(lines: string): void {
@@ -83,32 +96,30 @@ export class Guest implements Transport {
       else this.#behind?.stall.refresh();
     } else {
       const { connection, rejoined } = this.#client;
-      void rejoined.then(() => this.#tenancy.isHosting && connection.receive(line));
+      void rejoined.then(() => this.#tree.isHosting && connection.receive(line));
     }
   }
 
   #greet(hello: Hello): void {
-    const { node, treeId } = this.#tenancy;
-    const { manager, configs } = node;
+    const { server, database, treeId } = this.#tree;
     const { clientId: id, name, experimentalApi, optedOut, declined } = hello;
-    const visit: Visit = { node, treeId, hello };
-    const connection = node.connectWith(this, {
+    const services: LinkServices = { ...server.services, link: { database, treeId, hello } };
+    const connection = server.connectWith(this, {
       methods: repeatableMethods,
-      context: Object.assign({ manager, configs }, { visit }),
-      relaysBroadcasts: true,
-      router: (served) => ({
-        route: ({ serveHere }) => {
-          const request = serveHere().finally(() => this.#requests.delete(request));
-          this.#requests.add(request);
-          return request;
+      services,
+      hearsBroadcasts: false,
+      dispatcher: (local) => ({
+        dispatch: (request) => {
+          const serving = local.dispatch(request).finally(() => this.#requests.delete(serving));
+          this.#requests.add(serving);
+          return serving;
         },
-        answer: (requestId, answer) => manager.clients.answer(served, requestId, answer),
-        close() {},
+        answer: (requestId, answer) => local.answer(requestId, answer),
       }),
     });
     connection.greet({ name, experimentalApi, optedOut: new Set(optedOut), declined: new Set(declined) });
     this.#watching = hello.watching.join();
-    const rejoined = rejoin(manager, connection, hello).then(
+    const rejoined = rejoin(services, connection, hello).then(
       () => this.#tellInterest(),
       (error: unknown) => {
         logError(`Rejoining tree ${treeId}`, error);
@@ -122,13 +133,11 @@ export class Guest implements Transport {
   #tellInterest(): void {
     const connection = this.#client?.connection;
     if (!connection) return;
-    const { node, treeId } = this.#tenancy;
-    const { manager } = node;
-    const threads = manager.agents.trees.loadedIn(treeId).map((id) => manager.require(id));
-    const watching = threads.flatMap(({ id, subscribers }) => (subscribers.has(connection) ? [id] : []));
+    const threads = this.#tree.loadedThreads();
+    const watching = threads.flatMap(({ id, watchers }) => (watchers.has(connection) ? [id] : []));
     if (watching.join() === this.#watching) return;
     this.#watching = watching.join();
-    const open = threads.filter((thread) => thread.openTurnId && manager.clients.audienceOf(thread).has(connection));
+    const open = threads.filter((thread) => thread.openTurnId && thread.audience().has(connection));
     const openTurns = Object.fromEntries(open.map(({ id, openTurnId }) => [openTurnId, id]));
     this.#pipe.send({ watching, openTurns } satisfies Interest);
   }
