@@ -1,4 +1,5 @@
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { commandEnvironment } from "../../src/environment/local/shell/variables.ts";
 import { runBounded, runKillable } from "../../src/support/killable.ts";
 import { checkAnswer } from "../../src/tools/output-schema-check.ts";
 
@@ -27,4 +28,16 @@ test("bounded work that runs long leaves the thread, and ends when its signal ab
 test("a task's own error reaches the caller", async () => {
   await expect(runBounded("none", (text: string) => JSON.parse(text), "{", PATIENT)).rejects.toThrow(SyntaxError);
   await expect(runKillable("none", null as never, PATIENT)).rejects.toThrow("no killable task named none");
+});
+
+test("a glob with many stars matches variables as any glob does, without backtracking", () => {
+  const name = `${"A".repeat(80)}C`;
+  vi.stubEnv(name, "1").stubEnv("AB_AB_X", "1").stubEnv("AB_X", "1").stubEnv("XA-B", "1");
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const kept = (glob: string) =>
+    Object.keys(
+      commandEnvironment({ inherit: "all", exclude: [], includeOnly: [glob], secretNames: [], set: {} } as any),
+    );
+  expect([kept(`${"*a".repeat(30)}*b`), kept(`${"*a".repeat(30)}*c`)]).toEqual([[], [name]]);
+  expect([kept("*ab*ab**_x"), kept("x?*?b*")]).toEqual([["AB_AB_X"], ["XA-B"]]);
 });

@@ -50,7 +50,22 @@ test("only enabled, trusted hooks that match run", async () => {
   expect([blocked, runs.length]).toEqual([null, 3]);
 });
 
+test("a matcher that backtracks for ever is given up, and its hook runs", async () => {
+  const hooks = [{ matcher: "^(a+)+$", command: "echo no >&2; exit 2" }];
+  expect((await fire("PreToolUse", hooks, { tool_name: `${"a".repeat(60)}!` })).blocked).toBe("no");
+});
+
+test("a hook's input is one line, and arguments that are nested too deep reach it as text", async () => {
+  const deep = `${"[".repeat(50_000)}"\u2028"${"]".repeat(50_000)}`;
+  const fields = toolHookFields({ type: "function_call", name: "lookup", call_id: "c1", arguments: deep });
+  const { rig } = await fire("PreToolUse", [{ command: "cat > told" }], fields);
+  expect(read(rig.cwd, "told")).not.toContain("\u2028");
+  expect(JSON.parse(read(rig.cwd, "told")).tool_input).toBe(deep);
+});
+
 test.each([
+  ["Stop", json({ decision: "block", reason: "half \ud83d" }), "blocked", "half \ufffd", []],
+  ["Stop", json({ a: JSON.parse("[".repeat(300) + "]".repeat(300)) }), "failed", null, []],
   ["SessionStart", "echo hello", "completed", null, ["hello"]],
   ["PreToolUse", "echo hello", "completed", null, []],
   ["PostToolUse", json({ hookSpecificOutput: { additionalContext: "more" } }), "completed", null, ["more"]],

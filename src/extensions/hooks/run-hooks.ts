@@ -2,8 +2,12 @@
 import type { Environment, ProcessRequest } from "../../environment/environment.ts";
 import { runToEnd } from "../../environment/run-to-end.ts";
 import { toSeconds } from "../../protocol/items.ts";
+import { escapeLineSeparators } from "../../protocol/json-lines.ts";
 import type { HookConfig } from "../../protocol/runtime.ts";
 import { rolloutPath } from "../../protocol/thread.ts";
+import { runBounded } from "../../support/killable.ts";
+import { logError } from "../../support/log.ts";
+import { matchesAny } from "../../support/matches-any.ts";
 import type { TurnContext } from "../../tools/types.ts";
 import { type Verdict, verdictOf } from "./verdict.ts";
 
@@ -17,19 +21,27 @@ export interface HookOutcome {
 }
 
 const MAX_OUTPUT_BYTES = 64 * 1024;
+const MATCH_TIMEOUT_MS = 2000;
 /** Hooks written for other agents know a patch by these names. */
 const PATCH_NAMES = ["apply_patch", "Edit", "Write"];
 
-function matches({ event, matcher }: HookConfig, fields: Fields): boolean {
+async function matches({ event, matcher }: HookConfig, fields: Fields, signal: AbortSignal): Promise<boolean> {
   if (!matcher || matcher === "*" || event === "UserPromptSubmit" || event === "Stop") return true;
   const subject = String(event === "SessionStart" ? fields.source : fields.tool_name);
+  const texts = subject === "apply_patch" ? PATCH_NAMES : [subject];
   // Plain names must match whole; anything else is a regular expression.
-  const pattern = new RegExp(/^[\w|]+$/.test(matcher) ? `^(${matcher})$` : matcher);
-  return (subject === "apply_patch" ? PATCH_NAMES : [subject]).some((name) => pattern.test(name));
+  if (/^[\w|]+$/.test(matcher)) return matcher.split("|").some((name) => texts.includes(name));
+  const limits = { what: `The matcher ${matcher}`, timeoutMs: MATCH_TIMEOUT_MS, signal };
+  return runBounded("matchesAny", matchesAny, { pattern: matcher, texts }, limits).catch((error: unknown) => {
+    signal.throwIfAborted();
+    // A hook may be a guard, so it runs unless it is known not to match.
+    logError("Running a hook whose matcher gave no answer", error);
+    return true;
+  });
 }
 
 function inputOf(event: HookConfig["event"], fields: Fields, { home, thread, config, turnId }: TurnContext): string {
-  return JSON.stringify({
+  const input = {
     hook_event_name: event,
     session_id: thread.id,
     turn_id: turnId,
@@ -38,7 +50,8 @@ function inputOf(event: HookConfig["event"], fields: Fields, { home, thread, con
     model: config.settings.model,
     permission_mode: config.settings.approvalPolicy === "never" ? "bypassPermissions" : "default",
     ...fields,
-  });
+  };
+  return escapeLineSeparators(JSON.stringify(input));
 }
 
 async function runHook(
@@ -87,9 +100,11 @@ export async function runHooks(
   fields: Fields,
   context: TurnContext,
 ): Promise<HookOutcome> {
-  const hooks = context.config.runtime.hooks.filter(
-    (hook) => hook.event === event && hook.enabled && hook.trustStatus === "trusted" && matches(hook, fields),
+  const trusted = context.config.runtime.hooks.filter(
+    (hook) => hook.event === event && hook.enabled && hook.trustStatus === "trusted",
   );
+  const matched = await Promise.all(trusted.map((hook) => matches(hook, fields, context.signal)));
+  const hooks = trusted.filter((_, index) => matched[index]);
   const verdicts = await Promise.all(hooks.map((hook) => runHook(environment.unconfined(), hook, fields, context)));
   const texts = (kind: Verdict["entries"][number]["kind"]): string[] =>
     verdicts.flatMap(({ entries }) => entries.filter((entry) => entry.kind === kind).map(({ text }) => text));

@@ -1,10 +1,11 @@
+import { sanitizeJson } from "../../protocol/json-limits.ts";
 import type { CallItem } from "../../protocol/model-items.ts";
 import { offeredName } from "../../tools/names.ts";
 
-/** Arguments that are not JSON reach the hook as the text that they are. */
+/** Arguments that are not JSON, or are nested too deep, reach the hook as the text that they are. */
 function parseArguments(text: string): unknown {
   try {
-    return JSON.parse(text);
+    return sanitizeJson(JSON.parse(text));
   } catch {
     return text;
   }

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type { RunResult } from "../../environment/run-to-end.ts";
 import { describeIssues } from "../../protocol/errors.ts";
+import { JsonLimitError, sanitizeJson } from "../../protocol/json-limits.ts";
 import type { HookConfig } from "../../protocol/runtime.ts";
 
 export interface Verdict {
@@ -64,8 +65,9 @@ export function verdictOf({ event, timeoutMs }: HookConfig, result: RunResult): 
   const text = result.stdout.toString().trim();
   if (text.startsWith("{")) {
     try {
-      return fromJson(event, JSON.parse(text));
-    } catch {
+      return fromJson(event, sanitizeJson(JSON.parse(text)));
+    } catch (error) {
+      if (error instanceof JsonLimitError) return failed(`The hook's output is refused: ${error.message}`);
       return failed(result.truncated ? "The hook's output is too long." : "The hook's output is not valid JSON.");
     }
   }

@@ -26,6 +26,16 @@ function patternOf(globs: readonly string[]): string {
   return `^(${choices.join("|") || "="})$`;
 }
 
+/** The same for JavaScript alone. Each `.*` but a glob's last stops at its first match, so that nothing backtracks. */
+function regExpOf(pattern: string): RegExp {
+  let groups = 0;
+  const atomic = pattern.replace(
+    /\.\*([\w.]*?)(?=\.\*)/g,
+    (_, literal) => `(?=(?<g${++groups}>.*?${literal}))\\k<g${groups}>`,
+  );
+  return new RegExp(atomic, "i");
+}
+
 const excludedBy = (policy: ShellEnvironmentPolicy): string =>
   patternOf([...policy.exclude, ...(policy.ignoreDefaultExcludes ? [] : [...SECRET_GLOBS, ...policy.secretNames])]);
 
@@ -34,8 +44,8 @@ export function commandEnvironment(
   policy: ShellEnvironmentPolicy,
   additions: Record<string, string | null> = {},
 ): Record<string, string> {
-  const excluded = new RegExp(excludedBy(policy), "i");
-  const included = new RegExp(patternOf(policy.includeOnly.length > 0 ? policy.includeOnly : ["*"]), "i");
+  const excluded = regExpOf(excludedBy(policy));
+  const included = regExpOf(patternOf(policy.includeOnly.length > 0 ? policy.includeOnly : ["*"]));
   const env: Record<string, string> = {};
   for (const [name, value = ""] of policy.inherit === "none" ? [] : Object.entries(process.env)) {
     if (excluded.test(name) || !included.test(name) || (policy.inherit === "core" && !CORE.test(name))) continue;
@@ -57,7 +67,7 @@ export function withoutProfileSecrets(
 ): string {
   if (!POSIX_SHELLS.includes(basename(shell))) return script;
   const excluded = excludedBy(policy).toUpperCase();
-  const isExcluded = new RegExp(excluded, "i");
+  const isExcluded = regExpOf(excluded);
   const meant = patternOf(Object.keys(env).filter((name) => isExcluded.test(name)));
   const list = `BEGIN { for (n in ENVIRON) if (toupper(n) ~ /${excluded}/ && n !~ /${meant}/) print n }`;
   return `unset _none $(awk '${list}' 2>/dev/null) 2>/dev/null; ${script}`;
