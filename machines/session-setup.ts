@@ -1,6 +1,6 @@
 // The names that the session's chart uses: its events, guards, actions and child actors.
 // Effects arrive as the machine's input, so that thousands of sessions share one machine.
-import { assertEvent, assign, cancel, enqueueActions, fromCallback, fromPromise, setup, stopChild } from "xstate";
+import { assertEvent, assign, enqueueActions, fromCallback, fromPromise, setup, stopChild } from "xstate";
 import type { TurnError } from "../src/protocol/items.ts";
 import type { CallItem, JsonSchema } from "../src/protocol/model-items.ts";
 
@@ -57,14 +57,11 @@ export interface SessionEffects {
   hasWakingMail(): boolean;
   canHibernate(): boolean;
   hibernate(): void;
-  unloadDelayMs(): number;
-  offerUnload(): void;
   close(): Promise<void>;
 }
 
 export interface SessionInput {
   effects: SessionEffects;
-  watched: boolean;
   /** A turn that a crash cut short. */
   unfinished: TurnPlan | null;
 }
@@ -80,10 +77,9 @@ export interface SessionContext extends SessionInput {
 }
 
 export type SessionEvent =
-  | { type: "registered" | "hibernate" | "idle.expired" | "turn.continue" | "turn.interrupt" | "mail.arrived" }
+  | { type: "registered" | "hibernate" | "turn.continue" | "turn.interrupt" | "mail.arrived" }
   | { type: "shutdown" | "call.made" }
   | { type: "fault"; error: unknown }
-  | { type: "watchers.changed"; watched: boolean }
   | { type: "turn.start"; plan: TurnPlan }
   | { type: "call.changed"; id: string; activity: CallActivity }
   | { type: "call.ended"; id: string };
@@ -162,20 +158,7 @@ export const sessionSetup = setup({
   actions: {
     announce: ({ context }) => context.effects.announce(),
     hibernate: ({ context }) => context.effects.hibernate(),
-    offerUnload: ({ context }) => context.effects.offerUnload(),
     keepFailure: assign({ failure: ({ event }) => ("error" in event ? event.error : undefined) }),
-    noteWatchers: assign({
-      watched: ({ event }) => {
-        assertEvent(event, "watchers.changed");
-        return event.watched;
-      },
-    }),
-    // Only an unwatched thread holds a timer; thousands of watched ones hold none.
-    armUnload: enqueueActions(({ context, enqueue }) => {
-      if (!context.watched)
-        enqueue.raise({ type: "idle.expired" }, { id: "unload", delay: context.effects.unloadDelayMs() });
-    }),
-    disarmUnload: cancel("unload"),
     planTurn: assign(({ context, event }) => {
       const plan =
         event.type === "turn.start" ? event.plan : (event.type === "turn.continue" && context.unfinished) || ANSWER;

@@ -10,8 +10,6 @@ const { on: atRest } = sessionSetup.createStateConfig({
     "turn.start": { target: "Running", actions: "planTurn" },
     "turn.continue": [{ guard: "hasUnfinishedTurn", target: "Running", actions: "planTurn" }, answerMail],
     "mail.arrived": answerMail,
-    "watchers.changed": { actions: ["noteWatchers", "disarmUnload", "armUnload"] },
-    "idle.expired": { actions: "offerUnload" },
   },
 });
 
@@ -48,7 +46,6 @@ export const sessionMachine = sessionSetup.createMachine({
       states: {
         Idle: {
           id: "idle",
-          entry: "armUnload",
           on: { ...atRest, hibernate: { guard: "canHibernate", target: "Hibernated" } },
         },
         Hibernated: { entry: "hibernate", on: atRest },

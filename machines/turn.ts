@@ -35,7 +35,7 @@ const whileCallsAre = (params: "running" | "approval" | "agents") =>
 
 export const running = sessionSetup.createStateConfig({
   initial: "Choosing",
-  entry: ["disarmUnload", "beginTurn"],
+  entry: ["beginTurn"],
   exit: "stopCalls",
   on: {
     "turn.interrupt": endAs<TurnEnding>({ status: "interrupted" }),
@@ -44,7 +44,6 @@ export const running = sessionSetup.createStateConfig({
     "call.made": { actions: "startCalls" },
     "call.changed": { actions: "noteCall" },
     "call.ended": { actions: ["dropCall", "startCalls"] },
-    "watchers.changed": { actions: "noteWatchers" },
   },
   states: {
     Choosing: {

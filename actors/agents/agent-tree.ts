@@ -46,7 +46,7 @@ export class AgentTree {
   readonly #closing = new Set<AgentNode>();
   readonly #onActivity: () => void;
 
-  /** `onActivity` is called when a subagent starts or stops running. */
+  /** `onActivity` is called when the first subagent starts running, and when the last stops. */
   constructor(rootId: string, limits: AgentLimits, stored: readonly StoredAgent[], onActivity: () => void) {
     this.#onActivity = onActivity;
     this.rootId = rootId;
@@ -111,18 +111,15 @@ export class AgentTree {
   }
 
   remove(node: AgentNode): void {
-    this.#running.delete(node);
+    this.#setRunning(node, false);
     this.nodes.delete(node.id);
     node.ancestors[0]?.children.delete(nameOf(node.path));
-    this.#onActivity();
   }
 
   setStatus(node: AgentNode, status: AgentStatus): void {
     node.status = status;
     node.since = Date.now();
-    if (status === "running" && node.id !== this.rootId) this.#running.add(node);
-    else this.#running.delete(node);
-    this.#onActivity();
+    this.#setRunning(node, status === "running" && node.id !== this.rootId);
   }
 
   /** Marks the agent as interrupted if the tree still counts it as running. */
@@ -158,6 +155,13 @@ export class AgentTree {
     if (!node) throw invalidRequest(`There is no agent ${target}. list_agents shows them all.`);
     if (node.edge === "Closed") throw invalidRequest(`The agent ${node.path} has been closed.`);
     return node;
+  }
+
+  #setRunning(node: AgentNode, isRunning: boolean): void {
+    const wasIdle = this.#running.size === 0;
+    if (isRunning) this.#running.add(node);
+    else this.#running.delete(node);
+    if (wasIdle !== (this.#running.size === 0)) this.#onActivity();
   }
 
   #add(parent: AgentNode | null, path: string, terms: NewNode): AgentNode {

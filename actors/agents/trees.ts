@@ -68,8 +68,8 @@ export class Trees {
 
   async #read(rootId: string, ephemeral: boolean): Promise<AgentTree> {
     const stored = ephemeral ? [] : await this.#services.store.tree(rootId);
-    const noteUse = (): void => this.#services.threads.get(rootId)?.noteUse();
-    const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored, noteUse);
+    const onActivity = (): void => this.#services.threads.get(rootId)?.noteSubagentActivity();
+    const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored, onActivity);
     const [root, node] = [this.#services.threads.get(rootId), tree.nodes.get(rootId) as AgentNode];
     if (root?.openTurnId) tree.setStatus(node, "running");
     if (root) tree.ledger.settle(node, root.tokens);

@@ -133,8 +133,9 @@ export class Commands implements SessionCommands {
     this.session.journal.credit(characters);
   }
 
-  setWatched(watched: boolean): void {
-    this.session.send({ type: "watchers.changed", watched });
+  touch(): void {
+    const { session } = this;
+    session.host.account(session, session.turn === null);
   }
 
   setMcpServers(servers: McpServerConfig[]): void {

@@ -32,8 +32,6 @@ export interface SessionSpec {
   tokens: number;
   lastTurnId: string | null;
   unfinished: TurnPlan | null;
-  /** An unwatched session offers to be unloaded once it has been idle for a while. */
-  watched: boolean;
   /** It must have a place in its tree before it calls the model. */
   queued: boolean;
   /** It must reserve tokens before it calls the model. */
@@ -71,7 +69,8 @@ export type News =
   /** A model call is over; `tokens` is the thread's own total. */
   | { type: "spent"; tokens: number }
   | { type: "mark"; mark: Mark }
-  | { type: "unused"; why: "idle" | "memory" }
+  /** An idle ephemeral session is past the memory budget. It is no longer counted, until its next turn or `touch`. */
+  | { type: "evictable" }
   | { type: "stopped"; failure: { code: ErrorCode; message: string } | null; trace?: Trace };
 
 /** The start or the end of a span. */
@@ -111,7 +110,8 @@ export interface SessionCommands {
   answer(ask: number, answer: ClientAnswer): void;
   /** The client has taken this many characters of notifications. */
   credit(characters: number): void;
-  setWatched(watched: boolean): void;
+  /** Counts the session as just used, in its host's memory budget. */
+  touch(): void;
   setMcpServers(servers: McpServerConfig[]): void;
   /** Resolves once its MCP servers have been listed, or have failed. */
   mcpAttached(): Promise<void>;

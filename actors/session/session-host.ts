@@ -34,7 +34,7 @@ export class SessionHost {
     this.home = home;
     this.store = store;
     this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.send({ type: "hibernate" }));
-    this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.offerUnload("memory"));
+    this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.offerEviction());
     recoverLeftovers(home);
   }
 

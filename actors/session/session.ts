@@ -41,7 +41,7 @@ export class Session implements SessionEffects {
   #asks: ClientAsks | undefined;
 
   constructor(host: SessionHost, key: number, spec: SessionSpec, peer: Remote<SessionPeer>) {
-    const { lease, watched, unfinished } = spec;
+    const { lease, unfinished } = spec;
     this.host = host;
     this.key = key;
     this.spec = { ...spec, history: null };
@@ -56,7 +56,7 @@ export class Session implements SessionEffects {
     });
     this.transcript = new Transcript(this.journal, spec.thread.id);
     this.conversation = new Conversation(this, spec);
-    this.actor = createActor(machine, { input: { effects: this, watched, unfinished } });
+    this.actor = createActor(machine, { input: { effects: this, unfinished } });
   }
 
   get asks(): ClientAsks {
@@ -109,7 +109,7 @@ export class Session implements SessionEffects {
 
   async create(): Promise<void> {
     // A client that resumes a thread will go on with it.
-    if (this.spec.origin === "resume" && this.spec.watched)
+    if (this.spec.origin === "resume" && !this.spec.queued)
       this.host.readAhead(() => this.conversation.load().then(() => this.#account()));
     const servers = this.config.runtime.mcpServers;
     if (servers.length === 0) return;
@@ -137,12 +137,8 @@ export class Session implements SessionEffects {
     this.conversation.history = null;
   }
 
-  unloadDelayMs(): number {
-    return this.config.runtime.unloadDelayMs;
-  }
-
-  offerUnload(why: "idle" | "memory" = "idle"): void {
-    if (why === "idle" || !this.toolbox.hasLiveProcess) this.journal.tell({ type: "unused", why });
+  offerEviction(): void {
+    if (!this.toolbox.hasLiveProcess) this.journal.tell({ type: "evictable" });
   }
 
   async close(): Promise<void> {

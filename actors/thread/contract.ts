@@ -58,8 +58,8 @@ export interface LoadedThread extends Watchable {
   trace(): Trace;
   /** Runs `work` in the thread's mailbox. See `Threads.enqueue`. */
   enqueue<Result>(work: (thread: ThreadCommands) => Result | Promise<Result>): Promise<Result>;
-  /** Tells the thread that something which keeps it loaded may have changed. */
-  noteUse(): void;
+  /** Tells a root that the first of its subagents has started running, or the last has stopped. */
+  noteSubagentActivity(): void;
   /** Ends its session for good. This skips the mailbox, so that no request can hold up a shutdown. */
   stop(): Promise<void>;
 }

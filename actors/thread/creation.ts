@@ -59,7 +59,6 @@ export function specOf(record: ThreadRecord, request: SpawnRequest, traced: bool
   const { settings: _, usage, ...identity } = record;
   const claim = history.type === "resumed" ? history.claim : null;
   const lastTurn = claim?.lastTurn;
-  const isSubagent = spawnOriginOf(record.source) !== null;
   return {
     thread: identity,
     config,
@@ -71,8 +70,7 @@ export function specOf(record: ThreadRecord, request: SpawnRequest, traced: bool
     tokens: claim?.tokens ?? 0,
     lastTurnId: lastTurn?.id ?? (history.type === "forked" ? history.base?.lastTurnId : null) ?? null,
     unfinished: lastTurn?.cutShort ? { goal: "continue", outputSchema: lastTurn.outputSchema } : null,
-    watched: !isSubagent,
-    queued: isSubagent,
+    queued: spawnOriginOf(record.source) !== null,
     budgeted: placementOf(request).budgeted,
     rawEvents: request.rawEvents === true,
     traced,

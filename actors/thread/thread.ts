@@ -76,13 +76,13 @@ export class ThreadActor implements Owner {
     if (this.#services.registry.entries.get(this.id) !== this) return;
     this.watchers.add(client);
     this.#services.clients.noteWatch(client, this);
-    this.noteUse();
+    this.#noteUse();
   }
 
   unwatch(client: Client): boolean {
     if (!this.watchers.delete(client)) return false;
     this.#services.clients.noteUnwatch(client, this);
-    this.noteUse();
+    this.#noteUse();
     return true;
   }
 
@@ -98,9 +98,10 @@ export class ThreadActor implements Owner {
     for (const client of this.audience()) client.send(method, line);
   }
 
-  /** The chart hears only of a real change, so the turns of a watched thread cost it nothing. */
-  noteUse(): void {
-    if (this.#life.isInUse() === this.#life.state.hasTag("unused")) this.#life.send({ type: "use.changed" });
+  noteSubagentActivity(): void {
+    this.#noteUse();
+    // The chart declines an eviction while subagents run, and the session offers none again unless it is counted anew.
+    if (this.record.ephemeral) this.session?.commands.cast("touch");
   }
 
   stop(): Promise<void> {
@@ -203,7 +204,7 @@ export class ThreadActor implements Owner {
         this.lastTurnId = event.turnId ?? this.lastTurnId;
         if (event.turnId) agents.noteStatus(this, "running");
         this.setStatus(event.status);
-        this.noteUse();
+        this.#noteUse();
         return;
       case "letter":
         agents.deliver(this, event.letter, { completesTask: event.completesTask });
@@ -217,8 +218,8 @@ export class ThreadActor implements Owner {
         this.tokens = event.tokens;
         agents.noteTokens(this);
         return;
-      case "unused":
-        if (event.why === "memory") this.#life.queueEviction();
+      case "evictable":
+        this.#life.queueEviction();
         return;
       case "stopped":
         this.#life.send({ type: "session.ended" });
@@ -243,6 +244,11 @@ export class ThreadActor implements Owner {
     this.setStatus(error ? { type: "systemError" } : IDLE);
     if (error) this.notify("error", { turnId, error, willRetry: false });
     this.notify("turn/completed", { turn: lostTurn });
+  }
+
+  /** The chart hears only of a real change, so the turns of a watched thread cost it nothing. */
+  #noteUse(): void {
+    if (this.#life.isInUse() === this.#life.state.hasTag("unused")) this.#life.send({ type: "use.changed" });
   }
 
   async #sessionUnder(cause: Span | undefined): Promise<SessionLink> {
