@@ -47,7 +47,7 @@ export type ThreadEvent =
   | { type: "refused"; error: unknown }
   /** `expire` follows disuse and `evict` a lack of memory. The chart may decline either. */
   | { type: "unload" | "expire" | "evict"; options: UnloadOptions }
-  /** These only prompt the chart to check its guards again. */
+  /** These carry no facts: the chart's guards look for themselves. */
   | { type: "use.changed" | "session.ended" };
 
 const step = (run: (context: ThreadContext) => Promise<void>) =>
@@ -83,8 +83,6 @@ const threadSetup = setup({
   },
   delays: {
     unloadDelay: ({ context }) => context.effects.unloadDelayMs(),
-    // A timer all the same, so that the request which has just loaded the thread can still subscribe.
-    noDelay: 0,
   },
   actions: {
     publish: ({ context }) => context.effects.publish(),
@@ -95,21 +93,6 @@ const threadSetup = setup({
 });
 
 const discard = { target: "Discarding", actions: "keepFailure" } as const;
-
-/** Guards decide between these two, and are checked on entry too, so no change of use can be missed. */
-const byUse = (delay: "unloadDelay" | "noDelay") =>
-  threadSetup.createStateConfig({
-    initial: "InUse",
-    states: {
-      InUse: { always: { guard: not("isInUse"), target: "Unused" } },
-      Unused: {
-        tags: "unused",
-        always: { guard: "isInUse", target: "InUse" },
-        after: { [delay]: { actions: "queueExpiry" as const } },
-        on: { expire: "#unloading" },
-      },
-    },
-  });
 
 export const threadMachine = threadSetup.createMachine({
   id: "thread",
@@ -136,13 +119,23 @@ export const threadMachine = threadSetup.createMachine({
       },
     },
     Live: {
-      ...byUse("unloadDelay"),
+      description: "Guards decide its transitions, and are checked on entry too, so no change of use can be missed.",
+      initial: "InUse",
       always: { guard: "hasLostSession", target: "Detaching" },
       on: {
         detach: "Detaching",
         stop: "Stopping",
         unload: "Unloading",
         evict: { guard: not("hasRunningDescendants"), target: "Unloading" },
+      },
+      states: {
+        InUse: { always: { guard: not("isInUse"), target: "Unused" } },
+        Unused: {
+          tags: "unused",
+          always: { guard: "isInUse", target: "InUse" },
+          after: { unloadDelay: { actions: "queueExpiry" } },
+          on: { expire: "#unloading" },
+        },
       },
     },
     Detaching: {
@@ -157,8 +150,15 @@ export const threadMachine = threadSetup.createMachine({
     },
     Detached: {
       description: "The thread keeps its watchers, and gets a new session at its next use.",
-      ...byUse("noDelay"),
-      on: { revive: "Reviving", stop: "Stopped", unload: "Unloading" },
+      // Not on entry, so that a request which has just loaded the thread can still subscribe to it.
+      after: { 0: { actions: "queueExpiry" } },
+      on: {
+        revive: "Reviving",
+        stop: "Stopped",
+        unload: "Unloading",
+        "use.changed": { actions: "queueExpiry" },
+        expire: { guard: not("isInUse"), target: "Unloading" },
+      },
     },
     Reviving: {
       tags: "busy",

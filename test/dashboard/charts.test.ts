@@ -33,7 +33,7 @@ test("heddle chart prints Mermaid or JSON, and names the machines when asked for
 
 const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
-test.each(["session", "manager"] as const)("the %s's drawing is whole, and nothing in it overlaps", async (name) => {
+test.each(["session", "thread", "manager"] as const)("the %s's drawing is whole, and nothing in it overlaps", async (name) => {
   const { states, arrows } = await layOut(charts[name], new Elk());
   expect(states.map(({ id }) => id)).toEqual(expect.arrayContaining(charts[name].states.map(({ id }) => id)));
   expect(arrows).toHaveLength(arrowsOf(charts[name]).length);

@@ -48,6 +48,8 @@ const TONES: Record<string, Tone> = {
   NotLoaded: "rest",
   Closed: "rest",
   Stopped: "rest",
+  InUse: "tool",
+  Unused: "rest",
   RunningTools: "tool",
   Serving: "tool",
   Queued: "wait",

@@ -1,13 +1,19 @@
 import type { ReactNode } from "react";
-import { type AgentRow, isAtWork, NOT_LOADED_STATE, type SessionTrace } from "../../../protocol/inspection.ts";
+import {
+  type AgentRow,
+  isAtWork,
+  NOT_LOADED_STATE,
+  type SessionTrace,
+  type Trace,
+} from "../../../protocol/inspection.ts";
 import { Statechart } from "../chart/statechart.tsx";
 import { Timeline } from "../chart/timeline.tsx";
 import { count, duration, fullNameOf, OUTCOMES, shortId } from "../format.ts";
 import { StateName } from "../parts.tsx";
 import { continueTree, forkThread, interruptTree } from "../state/commands.ts";
 import { useFleet, useNowMs } from "../state/fleet.ts";
-import { useScrubber, useSessions } from "../state/traces.ts";
-import { linkTo, useView } from "../state/view.ts";
+import { useScrubber, useTimelines } from "../state/traces.ts";
+import { linkTo, THREAD_MACHINE, useView } from "../state/view.ts";
 
 interface Props {
   threadId: string;
@@ -62,12 +68,19 @@ const Actions = ({ row: { threadId, ephemeral } }: { row: AgentRow }): ReactNode
   </>
 );
 
-function SessionMachine({ session, children }: { session: SessionTrace | undefined; children: ReactNode }): ReactNode {
-  const chart = useFleet(({ charts }) => charts?.session);
-  const scrubber = useScrubber(session, Boolean(session?.ending));
+interface MachineProps {
+  name: "session" | "thread";
+  trace: Trace | undefined;
+  hasEnded: boolean;
+  children: ReactNode;
+}
+
+function Machine({ name, trace, hasEnded, children }: MachineProps): ReactNode {
+  const chart = useFleet(({ charts }) => charts?.[name]);
+  const scrubber = useScrubber(trace, hasEnded);
   return (
     <>
-      {chart && <Statechart chart={chart} step={scrubber.steps[scrubber.index]} />}
+      {chart && <Statechart key={name} chart={chart} step={scrubber.steps[scrubber.index]} />}
       <Timeline scrubber={scrubber}>{children}</Timeline>
     </>
   );
@@ -75,7 +88,8 @@ function SessionMachine({ session, children }: { session: SessionTrace | undefin
 
 export function SessionPane({ threadId, row }: Props): ReactNode {
   const sessionId = useView((state) => state.sessionId);
-  const sessions = useSessions(threadId) ?? [];
+  const { thread, sessions = [] } = useTimelines(threadId) ?? {};
+  const showsThread = sessionId === THREAD_MACHINE && thread != null;
   const session =
     sessions.find(({ id }) => id === sessionId) ?? sessions.find(({ ending }) => !ending) ?? sessions.at(-1);
   return (
@@ -91,13 +105,19 @@ export function SessionPane({ threadId, row }: Props): ReactNode {
         {row && <Actions row={row} />}
         <Status row={row} session={session} />
       </header>
-      <SessionMachine key={sessionId} session={session}>
-        {sessions.length > 1 && (
+      <Machine
+        key={sessionId}
+        name={showsThread ? "thread" : "session"}
+        trace={showsThread ? thread : session}
+        hasEnded={!showsThread && Boolean(session?.ending)}
+      >
+        {(thread || sessions.length > 1) && (
           <select
-            aria-label="Session"
-            value={session?.id}
+            aria-label="Machine"
+            value={showsThread ? THREAD_MACHINE : session?.id}
             onChange={({ target }) => location.assign(linkTo(threadId, target.value))}
           >
+            {thread && <option value={THREAD_MACHINE}>Thread</option>}
             {sessions.map(({ id, ending }, index) => (
               <option key={id} value={id}>
                 {`Session ${index + 1}: ${ending ? OUTCOMES[ending.outcome] : "Current"}`}
@@ -105,7 +125,7 @@ export function SessionPane({ threadId, row }: Props): ReactNode {
             ))}
           </select>
         )}
-      </SessionMachine>
+      </Machine>
     </div>
   );
 }

@@ -1,4 +1,4 @@
-// A part of a statechart whose states and arrows have their places, and the ways to put such parts together.
+// A part of a statechart whose states and arrows have their positions, and the ways to put such parts together.
 import type { ElkPoint } from "elkjs/lib/elk-api.js";
 import type { ChartState } from "../../../protocol/inspection.ts";
 import type { Arrow } from "../../arrows.ts";
@@ -53,6 +53,27 @@ export function moved(drawing: Drawing, x: number, y: number): Drawing {
     ...drawing,
     states: drawing.states.map(move),
     arrows: drawing.arrows.map((arrow) => ({ ...arrow, points: arrow.points.map(move), label: move(arrow.label) })),
+  };
+}
+
+/** The drawing mirrored along its diagonal, so that rows become columns. */
+export function transposed({ width, height, states, arrows }: Drawing): Drawing {
+  const flip = <Shape extends Box>(box: Shape): Shape => ({
+    ...box,
+    x: box.y,
+    y: box.x,
+    width: box.height,
+    height: box.width,
+  });
+  return {
+    width: height,
+    height: width,
+    states: states.map(flip),
+    arrows: arrows.map((arrow) => ({
+      ...arrow,
+      points: arrow.points.map(({ x, y }) => ({ x: y, y: x })),
+      label: flip(arrow.label),
+    })),
   };
 }
 

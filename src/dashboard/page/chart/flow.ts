@@ -1,7 +1,18 @@
 // Sibling states from left to right. ELK places them and routes the arrows between them.
 import type { ELK, ElkNode, ElkPoint } from "elkjs/lib/elk-api.js";
 import type { Arrow } from "../../arrows.ts";
-import { alone, type Box, boxOf, type Drawing, joined, labelSize, moved, type PlacedArrow } from "./drawing.ts";
+import {
+  alone,
+  type Box,
+  boxOf,
+  type Drawing,
+  joined,
+  labelSize,
+  moved,
+  type PlacedArrow,
+  type Size,
+  transposed,
+} from "./drawing.ts";
 
 export type Engine = Pick<ELK, "layout">;
 
@@ -43,7 +54,7 @@ function nodeOf(part: Drawing, id: string, arrows: Arrow[]): ElkNode {
 }
 
 /** Each of `parts` is one state with all that it holds. Every arrow leads from one part to another. */
-export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine): Promise<Drawing> {
+export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine, sizeOf = labelSize): Promise<Drawing> {
   const graph: ElkNode = await engine.layout({
     id: "flow",
     layoutOptions: {
@@ -55,7 +66,7 @@ export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine): P
       id: `arrow ${index}`,
       sources: [portId(index, "source")],
       targets: [portId(index, "target")],
-      labels: [{ text: "label", ...labelSize(arrow), layoutOptions: { "elk.edgeLabels.inline": "true" } }],
+      labels: [{ text: "label", ...sizeOf(arrow), layoutOptions: { "elk.edgeLabels.inline": "true" } }],
     })),
   });
 
@@ -82,4 +93,10 @@ export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine): P
     };
   });
   return joined(drawing, [drawing, { states: [], arrows: routed }]);
+}
+
+/** The same from top to bottom. */
+export async function flowDown(parts: Drawing[], arrows: Arrow[], engine: Engine): Promise<Drawing> {
+  const sizeOf = (arrow: Arrow): Size => ({ width: labelSize(arrow).height, height: labelSize(arrow).width });
+  return transposed(await flow(parts.map(transposed), arrows, engine, sizeOf));
 }

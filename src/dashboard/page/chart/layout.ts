@@ -13,7 +13,7 @@ import {
   type PlacedArrow,
   stateSize,
 } from "./drawing.ts";
-import { type Engine, flow } from "./flow.ts";
+import { type Engine, flow, flowDown } from "./flow.ts";
 
 const TITLE_HEIGHT = 32;
 const PADDING = 14;
@@ -22,6 +22,8 @@ const ROW_INDENT = 110;
 const ARROW_GAP = 14;
 /** A state that holds more than this many gets a row of its own. */
 const FEW_STATES = 4;
+/** A machine with more than this many states at its top would be too wide for one row. */
+const MAX_IN_ROW = 8;
 
 function framed(state: ChartState, content: Drawing): Drawing {
   const size = { width: content.width + 2 * PADDING, height: content.height + TITLE_HEIGHT + PADDING };
@@ -82,6 +84,7 @@ export function layOut(chart: Chart, engine: Engine): Promise<Drawing> {
       ),
     );
     const at = parts.findIndex((part) => part.states.length > FEW_STATES + 1);
+    if (at < 0 && parent === null && parts.length > MAX_IN_ROW) return flowDown(parts, between(parts, arrows), engine);
     if (at < 0) return row(parts);
     // In one row, each small state would add its width to the big one's. They go above and below it instead.
     const groups = [parts.slice(0, at), parts.slice(at, at + 1), parts.slice(at + 1)];

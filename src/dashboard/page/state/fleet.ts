@@ -21,7 +21,7 @@ interface FleetState {
   problem: string | null;
   fleet: Fleet | null;
   samples: Sample[];
-  charts: Record<"session" | "manager", Chart> | null;
+  charts: Record<"session" | "thread" | "manager", Chart> | null;
   /** The agents that the server has in memory. */
   live: ReadonlyMap<string, AgentRow>;
   /** The latest of the threads in its store, and the tree of the selected one. */

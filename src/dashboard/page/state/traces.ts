@@ -1,7 +1,7 @@
 // Timelines, read again at each update of the fleet, and the point in one that the user has scrubbed to.
 import { useEffect, useState } from "react";
 import type { RpcClient } from "../../../client/rpc-client.ts";
-import type { SessionTrace, Trace, Transition } from "../../../protocol/inspection.ts";
+import type { ThreadTimelines, Trace, Transition } from "../../../protocol/inspection.ts";
 import { useFleet, useNowMs } from "./fleet.ts";
 
 /** The last value stays while the server cannot be reached. A slow read is never asked for twice. */
@@ -29,17 +29,17 @@ function usePolled<Value>(read: (rpc: RpcClient, key: string) => Promise<Value>,
   return polled?.key === key ? polled.value : undefined;
 }
 
-const readSessions = async (rpc: RpcClient, threadId: string): Promise<SessionTrace[]> =>
-  (await rpc.request("heddle/inspect/timeline", { threadId })).sessions;
+const readTimelines = (rpc: RpcClient, threadId: string): Promise<ThreadTimelines> =>
+  rpc.request("heddle/inspect/timeline", { threadId });
 
 const readManager = (rpc: RpcClient): Promise<Trace> => rpc.request("heddle/inspect/manager", {});
 
-export const useSessions = (threadId: string): SessionTrace[] | undefined => usePolled(readSessions, threadId);
+export const useTimelines = (threadId: string): ThreadTimelines | undefined => usePolled(readTimelines, threadId);
 
 export const useManagerTrace = (): Trace | undefined => usePolled(readManager, "");
 
 export interface Step extends Transition {
-  /** Its place among all the machine's transitions, the forgotten ones included. */
+  /** Its position among all the machine's transitions, the forgotten ones included. */
   serial: number;
   /** Each is null where the timeline does not tell. */
   from: string | null;

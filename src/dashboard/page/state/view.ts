@@ -3,10 +3,13 @@ import { create } from "zustand";
 
 export const VIEWS = ["fleet", "agents", "manager"] as const;
 
+/** In place of a session's id, this selects the thread's own machine. */
+export const THREAD_MACHINE = "thread";
+
 export interface Route {
   view: (typeof VIEWS)[number];
   threadId: string | null;
-  /** One session of the thread, where the latest is not the one meant. */
+  /** One session of the thread, or `THREAD_MACHINE`. Null means the latest session. */
   sessionId: string | null;
 }
 
