@@ -33,22 +33,25 @@ test("heddle chart prints Mermaid or JSON, and names the machines when asked for
 
 const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 
-test.each(["session", "thread", "manager"] as const)("the %s's drawing is whole, and nothing in it overlaps", async (name) => {
-  const { states, arrows } = await layOut(charts[name], new Elk());
-  expect(states.map(({ id }) => id)).toEqual(expect.arrayContaining(charts[name].states.map(({ id }) => id)));
-  expect(arrows).toHaveLength(arrowsOf(charts[name]).length);
+test.each(["session", "thread", "manager"] as const)(
+  "the %s's drawing is whole, and nothing in it overlaps",
+  async (name) => {
+    const { states, arrows } = await layOut(charts[name], new Elk());
+    expect(states.map(({ id }) => id)).toEqual(expect.arrayContaining(charts[name].states.map(({ id }) => id)));
+    expect(arrows).toHaveLength(arrowsOf(charts[name]).length);
 
-  const leaves = states.filter(({ kind }) => kind !== "compound");
-  const boxes = [...leaves, ...arrows.map(({ label, lines }) => ({ ...label, lines }))];
-  expect(boxes.filter((a) => boxes.some((b) => a !== b && overlap(a, b)))).toEqual([]);
+    const leaves = states.filter(({ kind }) => kind !== "compound");
+    const boxes = [...leaves, ...arrows.map(({ label, lines }) => ({ ...label, lines }))];
+    expect(boxes.filter((a) => boxes.some((b) => a !== b && overlap(a, b)))).toEqual([]);
 
-  const crossings = arrows.flatMap(({ source, target, points }) =>
-    points.slice(1).flatMap((to, index) => {
-      const from = points[index]!;
-      const [x, y] = [Math.min(from.x, to.x), Math.min(from.y, to.y)];
-      const segment = { x, y, width: Math.abs(to.x - from.x), height: Math.abs(to.y - from.y) };
-      return leaves.filter((leaf) => ![source ?? "*", target].includes(leaf.id) && overlap(leaf, segment));
-    }),
-  );
-  expect(crossings).toEqual([]);
-});
+    const crossings = arrows.flatMap(({ source, target, points }) =>
+      points.slice(1).flatMap((to, index) => {
+        const from = points[index]!;
+        const [x, y] = [Math.min(from.x, to.x), Math.min(from.y, to.y)];
+        const segment = { x, y, width: Math.abs(to.x - from.x), height: Math.abs(to.y - from.y) };
+        return leaves.filter((leaf) => ![source ?? "*", target].includes(leaf.id) && overlap(leaf, segment));
+      }),
+    );
+    expect(crossings).toEqual([]);
+  },
+);

@@ -55,6 +55,10 @@ test("a thread is started, followed through its states, scrubbed back and forked
   await page.button("Live").click();
   await page.lit("Idle");
 
+  await page.getByLabel("Machine", { exact: true }).selectOption("Thread");
+  await page.lit("Live.InUse");
+  expect((await page.steps()).slice(0, 3)).toEqual(["Creating", "Publishing", "Committing"]);
+
   const original = page.url();
   await page.button("Fork").click();
   await eventually(() => page.url()).not.toBe(original);
