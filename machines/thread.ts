@@ -1,125 +1,66 @@
 // The life of one loaded thread on the main thread. It may have several sessions, one after another.
-import { assign, fromPromise, not, setup } from "xstate";
+// The machine has no context: each event brings the facts that the guards need, and the actions are only names.
+import { not, setup } from "xstate";
 
-export interface UnloadOptions {
-  /** A session that turns out to be running a turn stays, and so does its thread. */
-  onlyIfIdle?: boolean;
-  /** Whether clients are sent `thread/closed`. */
-  closes?: boolean;
-  /** What to tell whoever uses the thread later. */
-  because?: string;
+export interface ThreadFacts {
+  isInUse: boolean;
+  isEphemeral: boolean;
+  /** Known only of an ephemeral thread, since no other is evicted. */
+  hasRunningDescendants: boolean;
+  session: "none" | "running" | "ended";
 }
 
-export interface ThreadEffects {
-  /** Opens the first session, and checks its handshake. */
-  create(): Promise<void>;
-  /** Asks the manager, which answers with `published` or `refused`. */
-  publish(): void;
-  commit(): Promise<void>;
-  /** Undoes a creation that failed. */
-  discard(error: unknown): Promise<void>;
-  /** Ends the session if it still runs, fails a turn that it left open, and gives up its lease. */
-  detach(): Promise<void>;
-  /** Opens a new session from the store. */
-  revive(): Promise<void>;
-  /** Ends the session, and keeps its lease. */
-  stopSession(): Promise<void>;
-  /** Resolves with false if the session was busy, and nothing was done. */
-  release(options: UnloadOptions): Promise<boolean>;
-  /** Sends `expire` from the thread's mailbox, so that no request loses its thread halfway. */
-  queueExpiry(): void;
-  isInUse(): boolean;
-  isEphemeral(): boolean;
-  hasLostSession(): boolean;
-  hasRunningDescendants(): boolean;
-  unloadDelayMs(): number;
-  reportBug(error: unknown): void;
-}
+export type ThreadEventType =
+  /** The outcome of the step that the current state began. */
+  | "done"
+  | "error"
+  | "detach"
+  | "revive"
+  | "stop"
+  | "unload"
+  /** These two ask for an unloading, after disuse or for lack of memory. The chart may decline either. */
+  | "expire"
+  | "evict"
+  /** These two only bring new facts. */
+  | "use.changed"
+  | "session.ended";
 
-interface ThreadContext {
-  effects: ThreadEffects;
-  /** Why the creation, or the latest revival, failed. */
-  failure: unknown;
-}
+/** Work that takes time, and is answered with `done` or `error`. */
+export type ThreadStep = "create" | "publish" | "commit" | "discard" | "detach" | "revive" | "stopSession" | "release";
 
-export type ThreadEvent =
-  | { type: "published" | "detach" | "revive" | "stop" }
-  | { type: "refused"; error: unknown }
-  /** `expire` follows disuse and `evict` a lack of memory. The chart may decline either. */
-  | { type: "unload" | "expire" | "evict"; options: UnloadOptions }
-  /** These carry no facts: the chart's guards look for themselves. */
-  | { type: "use.changed" | "session.ended" };
-
-const step = (run: (context: ThreadContext) => Promise<void>) =>
-  fromPromise<void, ThreadContext>(({ input }) => run(input));
-
-const input = ({ context }: { context: ThreadContext }): ThreadContext => context;
+export type ThreadAction = ThreadStep | "expireLater" | "expireSoon" | "cancelExpiry" | "keepFailure" | "reportBug";
 
 const threadSetup = setup({
   types: {} as {
-    input: ThreadEffects;
-    context: ThreadContext;
-    events: ThreadEvent;
+    events: ThreadFacts & { type: ThreadEventType };
     /** A command waits until the thread is no longer `busy`. */
-    tags: "busy" | "unused";
+    tags: "busy";
   },
-  actors: {
-    create: step(({ effects }) => effects.create()),
-    commit: step(({ effects }) => effects.commit()),
-    discard: step(({ effects, failure }) => effects.discard(failure)),
-    detach: step(({ effects }) => effects.detach()),
-    revive: step(({ effects }) => effects.revive()),
-    stopSession: step(({ effects }) => effects.stopSession()),
-    release: fromPromise<boolean, { effects: ThreadEffects; options: UnloadOptions }>(({ input }) =>
-      input.effects.release(input.options),
-    ),
-  },
+  actions: {} as Record<ThreadAction, () => void>,
   guards: {
-    isInUse: ({ context }) => context.effects.isInUse(),
-    isEphemeral: ({ context }) => context.effects.isEphemeral(),
-    hasLostSession: ({ context }) => context.effects.hasLostSession(),
-    hasRunningDescendants: ({ context }) => context.effects.hasRunningDescendants(),
-    wasBusy: ({ event }) => "output" in event && event.output === false,
-  },
-  delays: {
-    unloadDelay: ({ context }) => context.effects.unloadDelayMs(),
-  },
-  actions: {
-    publish: ({ context }) => context.effects.publish(),
-    queueExpiry: ({ context }) => context.effects.queueExpiry(),
-    keepFailure: assign({ failure: ({ event }) => ("error" in event ? event.error : undefined) }),
-    reportBug: ({ context, event }) => context.effects.reportBug("error" in event ? event.error : event),
+    isInUse: ({ event }) => event.isInUse,
+    isEphemeral: ({ event }) => event.isEphemeral,
+    hasRunningDescendants: ({ event }) => event.hasRunningDescendants,
+    hasSession: ({ event }) => event.session !== "none",
+    hasLostSession: ({ event }) => event.session === "ended",
   },
 });
 
-const discard = { target: "Discarding", actions: "keepFailure" } as const;
+const doing = (step: ThreadStep) => ({ tags: "busy", entry: step }) as const;
+const failTo = (target: string) => ({ target, actions: "keepFailure" }) as const;
+/** A step on the way out has no expected failure, and a bug in one must not leave the thread stuck. */
+const goOnTo = (target: string) => ({ target, actions: "reportBug" }) as const;
 
 export const threadMachine = threadSetup.createMachine({
   id: "thread",
-  context: ({ input }) => ({ effects: input, failure: undefined }),
   initial: "Creating",
   states: {
-    Creating: {
-      tags: "busy",
-      invoke: { id: "create", src: "create", input, onDone: "Publishing", onError: discard },
-    },
-    Publishing: { tags: "busy", entry: "publish", on: { published: "Committing", refused: discard } },
-    Committing: {
-      tags: "busy",
-      invoke: { id: "commit", src: "commit", input, onDone: "Live", onError: discard },
-    },
-    Discarding: {
-      tags: "busy",
-      invoke: {
-        id: "discard",
-        src: "discard",
-        input,
-        onDone: "Unloaded",
-        onError: { target: "Unloaded", actions: "reportBug" },
-      },
-    },
+    Creating: { ...doing("create"), on: { done: "Publishing", error: failTo("Discarding") } },
+    Publishing: { ...doing("publish"), on: { done: "Committing", error: failTo("Discarding") } },
+    Committing: { ...doing("commit"), on: { done: "Live", error: failTo("Discarding") } },
+    Discarding: { ...doing("discard"), on: { done: "Unloaded", error: goOnTo("Unloaded") } },
     Live: {
-      description: "Guards decide its transitions, and are checked on entry too, so no change of use can be missed.",
+      description: "Its guards are checked on entry too, so nothing that changed during a step is missed.",
       initial: "InUse",
       always: { guard: "hasLostSession", target: "Detaching" },
       on: {
@@ -131,72 +72,40 @@ export const threadMachine = threadSetup.createMachine({
       states: {
         InUse: { always: { guard: not("isInUse"), target: "Unused" } },
         Unused: {
-          tags: "unused",
+          entry: "expireLater",
+          exit: "cancelExpiry",
           always: { guard: "isInUse", target: "InUse" },
-          after: { unloadDelay: { actions: "queueExpiry" } },
           on: { expire: "#unloading" },
         },
       },
     },
     Detaching: {
-      tags: "busy",
-      invoke: {
-        id: "detach",
-        src: "detach",
-        input,
-        onDone: [{ guard: "isEphemeral", target: "Unloading" }, { target: "Detached" }],
-        onError: { target: "Unloading", actions: "reportBug" },
-      },
+      ...doing("detach"),
+      on: { done: [{ guard: "isEphemeral", target: "Unloading" }, { target: "Detached" }], error: goOnTo("Detached") },
     },
     Detached: {
       description: "The thread keeps its watchers, and gets a new session at its next use.",
-      // Not on entry, so that a request which has just loaded the thread can still subscribe to it.
-      after: { 0: { actions: "queueExpiry" } },
+      entry: "expireSoon",
+      exit: "cancelExpiry",
       on: {
         revive: "Reviving",
         stop: "Stopped",
         unload: "Unloading",
-        "use.changed": { actions: "queueExpiry" },
+        "use.changed": { guard: not("isInUse"), actions: "expireSoon" },
         expire: { guard: not("isInUse"), target: "Unloading" },
       },
     },
-    Reviving: {
-      tags: "busy",
-      invoke: {
-        id: "revive",
-        src: "revive",
-        input,
-        onDone: { target: "Live", actions: "keepFailure" },
-        onError: { target: "Detached", actions: "keepFailure" },
-      },
-    },
-    Stopping: {
-      tags: "busy",
-      invoke: {
-        id: "stopSession",
-        src: "stopSession",
-        input,
-        onDone: "Stopped",
-        onError: { target: "Stopped", actions: "reportBug" },
-      },
-    },
+    Reviving: { ...doing("revive"), on: { done: "Live", error: failTo("Detached") } },
+    Stopping: { ...doing("stopSession"), on: { done: "Stopped", error: goOnTo("Stopped") } },
     Stopped: {
       description: "The server is shutting down, or is giving the tree to another node. No session starts again.",
       on: { unload: "Unloading" },
     },
     Unloading: {
       id: "unloading",
-      tags: "busy",
-      invoke: {
-        id: "release",
-        src: "release",
-        input: ({ context, event }) => ({
-          effects: context.effects,
-          options: "options" in event ? event.options : { closes: true },
-        }),
-        onDone: [{ guard: "wasBusy", target: "Live" }, { target: "Unloaded" }],
-        onError: { target: "Unloaded", actions: "reportBug" },
-      },
+      description: "A session that is asked to end only if it is idle may turn out to have begun a turn.",
+      ...doing("release"),
+      on: { done: [{ guard: "hasSession", target: "Live" }, { target: "Unloaded" }], error: goOnTo("Unloaded") },
     },
     Unloaded: { type: "final" },
   },

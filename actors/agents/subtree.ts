@@ -1,8 +1,7 @@
 // Acting on an agent and all its descendants. The caller is in the top agent's mailbox; the others' are entered here.
-import type { UnloadOptions } from "../../machines/thread.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
-import type { ThreadAccess } from "../thread/contract.ts";
+import type { ThreadAccess, UnloadOptions } from "../thread/contract.ts";
 import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
 import type { AgentServices } from "./services.ts";
 import { discardWorktrees } from "./spawn-agent.ts";

@@ -47,16 +47,18 @@ export class Manager implements Registry {
     return this.actor.getSnapshot().matches("Open");
   }
 
-  publish(thread: ThreadCommands, answer: (refusal: HeddleError | null) => void): void {
-    const candidate = {
-      isVacant: () => !this.#entries.has(thread.id),
-      publish: () => {
-        this.#entries.set(thread.id, thread);
-        answer(null);
-      },
-      refuse: (reason: string) => answer(reason === "duplicate" ? alreadyRunning(thread.id) : shuttingDown()),
-    };
-    this.actor.send({ type: "session.configured", candidate });
+  publish(thread: ThreadCommands): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const candidate = {
+        isVacant: () => !this.#entries.has(thread.id),
+        publish: () => {
+          this.#entries.set(thread.id, thread);
+          resolve();
+        },
+        refuse: (reason: string) => reject(reason === "duplicate" ? alreadyRunning(thread.id) : shuttingDown()),
+      };
+      this.actor.send({ type: "session.configured", candidate });
+    });
   }
 
   unpublish(thread: ThreadCommands, because?: string): void {

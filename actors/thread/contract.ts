@@ -1,5 +1,4 @@
 // All that the rest of the server sees of threads. Anyone may look at one; only its mailbox lets a caller change it.
-import type { UnloadOptions } from "../../machines/thread.ts";
 import type { HeddleError } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Turn } from "../../src/protocol/items.ts";
@@ -82,6 +81,15 @@ export interface ThreadCommands extends LoadedThread {
   refreshMcp(): Promise<void>;
   revert(beforeTurnId: string): Promise<void>;
   unload(options?: UnloadOptions): Promise<void>;
+}
+
+export interface UnloadOptions {
+  /** A session that turns out to be running a turn stays, and so does its thread. */
+  onlyIfIdle?: boolean;
+  /** Whether clients are sent `thread/closed`. */
+  closes?: boolean;
+  /** What to tell whoever uses an ephemeral thread later. */
+  because?: string;
 }
 
 export interface TurnInput {

@@ -1,14 +1,13 @@
-// The thread machine bound to its effects: how a thread gets a session, loses it, and is unloaded.
-import { type Actor, createActor, type SnapshotFrom, waitFor } from "xstate";
-import { type ThreadEffects, type ThreadEvent, threadMachine, type UnloadOptions } from "../../machines/thread.ts";
-import type { HeddleError } from "../../src/protocol/errors.ts";
+// The effects of the thread's chart: how a thread gets a session, loses it, and is unloaded.
+import type { ThreadFacts } from "../../machines/thread.ts";
+import { messageOf } from "../../src/protocol/errors.ts";
 import type { Turn } from "../../src/protocol/items.ts";
 import { NOT_LOADED, type ThreadRecord, type ThreadStatus } from "../../src/protocol/thread.ts";
 import { logError } from "../../src/support/log.ts";
 import { traced } from "../../src/tracing/span.ts";
 import type { SessionSpec } from "../session/contract.ts";
-import { observed, Timeline } from "../session/timeline.ts";
-import type { ThreadCommands } from "./contract.ts";
+import { ChartRunner, type ThreadEffects } from "./chart-runner.ts";
+import type { ThreadCommands, UnloadOptions } from "./contract.ts";
 import { commitRecord, specOf, withClaim } from "./creation.ts";
 import { closeLostTurn } from "./recovery.ts";
 import type { RelayTarget } from "./relay.ts";
@@ -33,32 +32,30 @@ interface Candidate {
   link: SessionLink;
 }
 
-type Snapshot = SnapshotFrom<typeof threadMachine>;
-
-const EXPIRED =
-  "it was ephemeral, and was dropped when it had been idle with no subscriber for thread_unload_delay_secs";
-const EVICTED =
-  "it was ephemeral, and was dropped as the least recently used when such threads filled heddle.ephemeral_memory_mb";
-
-const isSettled = (snapshot: Snapshot): boolean => !snapshot.hasTag("busy");
-
-const machine = observed(threadMachine, ({ context, value }, event) =>
-  (context.effects as Lifecycle).timeline.note(value, event),
-);
+const EXPIRED: UnloadOptions = {
+  onlyIfIdle: true,
+  closes: true,
+  because: "it was ephemeral, and was dropped when it had been idle with no subscriber for thread_unload_delay_secs",
+};
+const EVICTED: UnloadOptions = {
+  ...EXPIRED,
+  because:
+    "it was ephemeral, and was dropped as the least recently used when such threads filled heddle.ephemeral_memory_mb",
+};
 
 export class Lifecycle implements ThreadEffects {
-  readonly timeline = new Timeline();
+  readonly chart = new ChartRunner(this);
   /** The registered session. */
   link: SessionLink | null = null;
-  /** Why the newest session to end did so, unless it was asked to. */
-  loss: HeddleError | null = null;
+  /** Why the newest session could not start, or was lost. */
+  failure: unknown;
   readonly #services: ThreadServices;
   readonly #thread: Owner;
-  readonly #actor: Actor<typeof threadMachine> = createActor(machine, { input: this });
   readonly #rawEvents: SpawnRequest["rawEvents"];
   /** These two are dropped once the thread is live, since they hold a whole history. */
   #request: SpawnRequest | null;
   #candidate: Candidate | null = null;
+  #expiry: NodeJS.Timeout | undefined;
 
   constructor(services: ThreadServices, thread: Owner, request: SpawnRequest) {
     this.#services = services;
@@ -67,33 +64,24 @@ export class Lifecycle implements ThreadEffects {
     this.#rawEvents = request.rawEvents;
   }
 
-  get state(): Snapshot {
-    return this.#actor.getSnapshot();
-  }
-
   /** Rejects if the creation fails, once all that it took has been released. */
   async start(): Promise<void> {
-    this.timeline.note(this.state.value, "xstate.init");
-    this.#actor.start();
-    await this.settled();
-    if (this.#request) throw this.state.context.failure;
+    await this.chart.start();
+    if (this.#request) throw this.failure;
   }
 
-  send(event: ThreadEvent): void {
-    if (this.state.status === "active") this.#actor.send(event);
-  }
-
-  /** Resolves when no step is under way. */
-  async settled(): Promise<void> {
-    while (!isSettled(this.state)) await waitFor(this.#actor, isSettled);
-  }
-
-  /** Sends an event as soon as the chart can take it, and waits for the steps that it sets off. */
-  async command(event: ThreadEvent): Promise<void> {
-    // Not `settled()`: another command could get in between its end and the next line.
-    while (!isSettled(this.state)) await waitFor(this.#actor, isSettled);
-    this.send(event);
-    await this.settled();
+  facts(): ThreadFacts {
+    const { link } = this;
+    const { watchers, openTurnId, record } = this.#thread;
+    const hasRunningDescendants = record.ephemeral && this.#services.agents.hasRunningDescendants(this.#thread);
+    // A stored thread can be loaded again on demand. An ephemeral one cannot, so its whole tree stays or goes as one.
+    const isHeldByTree = record.ephemeral && (record.agent !== null || hasRunningDescendants);
+    return {
+      isInUse: openTurnId !== null || isHeldByTree || watchers.values().some(({ passive }) => !passive),
+      isEphemeral: record.ephemeral,
+      hasRunningDescendants,
+      session: link ? (link.hasEnded ? "ended" : "running") : "none",
+    };
   }
 
   async create(): Promise<void> {
@@ -102,12 +90,10 @@ export class Lifecycle implements ThreadEffects {
     await this.#openSession(request, this.#thread.record);
   }
 
-  publish(): void {
-    const span = this.#request?.span?.child("spawn.publish", this.#attributes);
-    this.#services.registry.publish(this.#thread, (error) => {
-      span?.end(error?.message ?? null);
-      this.send(error ? { type: "refused", error } : { type: "published" });
-    });
+  publish(): Promise<void> {
+    return traced(this.#request?.span, "spawn.publish", this.#attributes, () =>
+      this.#services.registry.publish(this.#thread),
+    );
   }
 
   async commit(): Promise<void> {
@@ -148,17 +134,21 @@ export class Lifecycle implements ThreadEffects {
   async detach(): Promise<void> {
     const { link } = this;
     if (!link) return;
-    if (!link.hasEnded) await link.stop();
     const { store, agents } = this.#services;
     const thread = this.#thread;
-    this.loss = link.failure;
-    agents.noteSessionEnd(thread);
-    const lostTurn = link.failure && (await closeLostTurn(this.#services, thread, link.lease, link.failure));
-    // A lease that cannot be given back now lapses when this process ends.
-    if (link.lease && !link.failure)
-      await store.release(link.lease).catch((error: unknown) => logError(`Releasing thread ${thread.id}`, error));
-    this.link = null;
-    thread.noteSessionEnd(lostTurn);
+    let lostTurn: Turn | null = null;
+    try {
+      if (!link.hasEnded) await link.stop();
+      this.failure = link.failure;
+      agents.noteSessionEnd(thread);
+      if (link.failure) lostTurn = await closeLostTurn(this.#services, thread, link.lease, link.failure);
+      // A lease that cannot be given back now lapses when this process ends.
+      else if (link.lease)
+        await store.release(link.lease).catch((error: unknown) => logError(`Releasing thread ${thread.id}`, error));
+    } finally {
+      this.link = null;
+      thread.noteSessionEnd(lostTurn);
+    }
   }
 
   /** At a shutdown all leases lapse with the process's lock, which is far quicker than giving back each. */
@@ -167,54 +157,47 @@ export class Lifecycle implements ThreadEffects {
     if (this.link?.failure) await this.detach();
   }
 
-  async release({ onlyIfIdle, closes, because }: UnloadOptions): Promise<boolean> {
-    if (onlyIfIdle && (await this.link?.stop(true)) === false) return false;
+  /** A thread that has lost its session comes here with no options. */
+  async release(options: UnloadOptions | undefined): Promise<void> {
+    const { onlyIfIdle, closes, because } = options ?? {
+      closes: true,
+      because: `it was ephemeral, and was lost. ${messageOf(this.failure)}`,
+    };
+    if (onlyIfIdle && (await this.link?.stop(true)) === false) return;
     const { agents, clients } = this.#services;
     const thread = this.#thread;
-    const reason = this.isEphemeral()
-      ? (because ?? (this.loss ? `it was ephemeral, and was lost. ${this.loss.message}` : undefined))
-      : undefined;
+    const reason = thread.record.ephemeral ? because : undefined;
     try {
       await this.detach();
-      if (this.isEphemeral()) await agents.closeEphemeralDescendants(thread, reason);
+      if (thread.record.ephemeral) await agents.closeEphemeralDescendants(thread, reason);
     } finally {
       this.#unpublish(reason);
       agents.noteUnloaded(thread);
       thread.setStatus(NOT_LOADED);
       if (closes && !thread.internal) clients.broadcast("thread/closed", { threadId: thread.id });
     }
-    return true;
   }
 
-  queueExpiry(): void {
-    this.#queue({ type: "expire", options: { onlyIfIdle: true, closes: true, because: EXPIRED } });
+  expireLater(): void {
+    this.#expireAfter(this.#thread.config.runtime.unloadDelayMs);
+  }
+
+  /** Not at once, so that a request which has just loaded the thread can still subscribe to it. */
+  expireSoon(): void {
+    this.#expireAfter(0);
+  }
+
+  cancelExpiry(): void {
+    clearTimeout(this.#expiry);
+    this.#expiry = undefined;
   }
 
   queueEviction(): void {
-    this.#queue({ type: "evict", options: { onlyIfIdle: true, closes: true, because: EVICTED } });
+    this.#queue("evict", EVICTED);
   }
 
-  /** A stored thread can be loaded again on demand. An ephemeral one cannot, so its whole tree stays or goes as one. */
-  isInUse(): boolean {
-    const { watchers, openTurnId, record } = this.#thread;
-    for (const watcher of watchers) if (!watcher.passive) return true;
-    return openTurnId !== null || (record.ephemeral && (record.agent !== null || this.hasRunningDescendants()));
-  }
-
-  isEphemeral(): boolean {
-    return this.#thread.record.ephemeral;
-  }
-
-  hasLostSession(): boolean {
-    return this.link?.hasEnded === true;
-  }
-
-  hasRunningDescendants(): boolean {
-    return this.#services.agents.hasRunningDescendants(this.#thread);
-  }
-
-  unloadDelayMs(): number {
-    return this.#thread.config.runtime.unloadDelayMs;
+  keepFailure(error: unknown): void {
+    this.failure = error;
   }
 
   reportBug(error: unknown): void {
@@ -244,7 +227,13 @@ export class Lifecycle implements ThreadEffects {
     for (const watcher of thread.watchers) thread.unwatch(watcher);
   }
 
-  #queue(event: ThreadEvent): void {
-    this.#services.mailboxes.runInBackground(this.#thread.id, () => this.command(event));
+  #expireAfter(delayMs: number): void {
+    this.cancelExpiry();
+    this.#expiry = setTimeout(() => this.#queue("expire", EXPIRED), delayMs);
+  }
+
+  /** Through the mailbox, so that no request loses its thread halfway. */
+  #queue(event: "expire" | "evict", options: UnloadOptions): void {
+    this.#services.mailboxes.runInBackground(this.#thread.id, () => this.chart.command(event, options));
   }
 }

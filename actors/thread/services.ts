@@ -17,8 +17,8 @@ import type { Defaults, Placement } from "./spawn-request.ts";
 /** The manager, as threads see it. */
 export interface Registry {
   readonly entries: ReadonlyMap<string, ThreadCommands>;
-  /** `answer` is given null, or the reason for a refusal. */
-  publish(thread: ThreadCommands, answer: (refusal: HeddleError | null) => void): void;
+  /** Rejects if the id is taken, or if the server is shutting down. */
+  publish(thread: ThreadCommands): Promise<void>;
   /** Does nothing if another thread holds the id. `because` is what `explain` will say. */
   unpublish(thread: ThreadCommands, because?: string): void;
   explain(threadId: string, error: HeddleError): HeddleError;

@@ -1,5 +1,4 @@
 // The thread actor: the only writer of a loaded thread's config, status and watchers, and of which session it has.
-import type { UnloadOptions } from "../../machines/thread.ts";
 import { messageOf, shuttingDown, threadNotFound } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Turn } from "../../src/protocol/items.ts";
@@ -12,7 +11,7 @@ import { logIfBug } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { Client } from "../clients/client.ts";
 import type { News, SessionSpec } from "../session/contract.ts";
-import type { ThreadCommands, TurnInput } from "./contract.ts";
+import type { ThreadCommands, TurnInput, UnloadOptions } from "./contract.ts";
 import { placementOf } from "./creation.ts";
 import { Lifecycle, type Owner } from "./lifecycle.ts";
 import type { ThreadServices } from "./services.ts";
@@ -65,7 +64,7 @@ export class ThreadActor implements Owner {
   }
 
   trace(): Trace {
-    return this.#life.timeline.trace();
+    return this.#life.chart.timeline.trace();
   }
 
   enqueue<Result>(work: (thread: ThreadCommands) => Result | Promise<Result>): Promise<Result> {
@@ -105,18 +104,18 @@ export class ThreadActor implements Owner {
   }
 
   stop(): Promise<void> {
-    return this.#life.command({ type: "stop" });
+    return this.#life.chart.command("stop");
   }
 
   // The commands, which only the mailbox gives access to.
 
   async ensureSession(): Promise<SessionLink> {
-    const life = this.#life;
-    if (!life.state.matches("Live")) await life.command({ type: "revive" });
-    const { state, link, loss } = life;
-    if (link && state.matches("Live")) return link;
-    if (state.matches("Stopping") || state.matches("Stopped")) throw shuttingDown();
-    if (state.status === "active") throw state.context.failure ?? link?.failure ?? loss;
+    const { chart } = this.#life;
+    if (!chart.state.matches("Live")) await chart.command("revive");
+    const { link, failure } = this.#life;
+    if (link && chart.state.matches("Live")) return link;
+    if (chart.state.matches("Stopping") || chart.state.matches("Stopped")) throw shuttingDown();
+    if (chart.state.status === "active") throw link?.failure ?? failure;
     throw this.#services.registry.explain(this.id, threadNotFound(this.id));
   }
 
@@ -146,7 +145,7 @@ export class ThreadActor implements Owner {
     await this.session?.commands.call("interrupt", null).catch(logIfBug);
     // Events that arrive together with an answer are passed on after it.
     await new Promise(setImmediate);
-    await this.#life.settled();
+    await this.#life.chart.settled();
   }
 
   async updateSettings(settings: SettingsRequest): Promise<void> {
@@ -157,7 +156,7 @@ export class ThreadActor implements Owner {
   }
 
   async refreshMcp(): Promise<void> {
-    await this.#life.settled();
+    await this.#life.chart.settled();
     const { configs, mcp } = this.#services;
     const { reloads } = mcp;
     if (this.internal || this.mcpReloads === reloads) return;
@@ -180,7 +179,7 @@ export class ThreadActor implements Owner {
     // An unknown turn is refused before anything is interrupted.
     await store.forkPoint(this.id, { type: "beforeTurn", turnId: beforeTurnId });
     await (await this.ensureSession()).commands.call("interrupt", null);
-    await this.#life.command({ type: "detach" });
+    await this.#life.chart.command("detach");
     this.setStatus(NOT_LOADED);
     try {
       await store.revert(this.id, beforeTurnId);
@@ -191,7 +190,7 @@ export class ThreadActor implements Owner {
   }
 
   unload(options: UnloadOptions = {}): Promise<void> {
-    return this.#life.command({ type: "unload", options });
+    return this.#life.chart.command("unload", options);
   }
 
   // What its sessions and its chart tell it.
@@ -222,7 +221,7 @@ export class ThreadActor implements Owner {
         this.#life.queueEviction();
         return;
       case "stopped":
-        this.#life.send({ type: "session.ended" });
+        this.#life.chart.send("session.ended");
     }
   }
 
@@ -246,9 +245,8 @@ export class ThreadActor implements Owner {
     this.notify("turn/completed", { turn: lostTurn });
   }
 
-  /** The chart hears only of a real change, so the turns of a watched thread cost it nothing. */
   #noteUse(): void {
-    if (this.#life.isInUse() === this.#life.state.hasTag("unused")) this.#life.send({ type: "use.changed" });
+    this.#life.chart.send("use.changed");
   }
 
   async #sessionUnder(cause: Span | undefined): Promise<SessionLink> {

@@ -1,166 +1,159 @@
 import { expect, test } from "vitest";
-import { threadMachine } from "../../machines/thread.ts";
-import { drive } from "./support.ts";
+import { ChartRunner } from "../../actors/thread/chart-runner.ts";
 
-const DELAY_MS = 60_000;
-const options = { closes: true };
+const STEPS = ["create", "publish", "commit", "discard", "detach", "revive", "stopSession", "release"];
+const ACTIONS = ["expireLater", "expireSoon", "cancelExpiry", "keepFailure", "reportBug"];
 
+/** A thread whose steps wait until the test ends them. */
 function creating() {
-  const is = { inUse: true, ephemeral: false, lost: false, parentOfRunning: false };
-  const thread = drive(threadMachine, {
-    steps: ["create", "commit", "discard", "detach", "revive", "stopSession", "release"],
-    actions: ["publish", "queueExpiry", "reportBug"],
-    facts: {
-      isInUse: () => is.inUse,
-      isEphemeral: () => is.ephemeral,
-      hasLostSession: () => is.lost,
-      hasRunningDescendants: () => is.parentOfRunning,
-      unloadDelayMs: () => DELAY_MS,
-    },
-  });
-  const setInUse = (inUse: boolean) => {
-    is.inUse = inUse;
-    thread.send("use.changed");
+  const facts = { isInUse: true, isEphemeral: false, hasRunningDescendants: false, session: "none" };
+  const calls: string[] = [];
+  const details: Record<string, unknown> = {};
+  let step: PromiseWithResolvers<void>;
+  const recorded = (name: string) => (detail) => {
+    calls.push(name);
+    details[name] = detail;
+    if (!STEPS.includes(name)) return undefined;
+    step = Promise.withResolvers();
+    return step.promise;
   };
-  return { ...thread, is, setInUse };
+  const effects = Object.fromEntries([...STEPS, ...ACTIONS].map((name) => [name, recorded(name)]));
+  const chart = new ChartRunner({ ...effects, facts: () => facts } as never);
+  void chart.start();
+  return {
+    chart,
+    details,
+    state: () => chart.timeline.current.state,
+    /** The effects that have run since this was last asked. */
+    calls: () => calls.splice(0),
+    send(type, changed = {}) {
+      Object.assign(facts, changed);
+      chart.send(type);
+    },
+    async finish(changed = {}) {
+      Object.assign(facts, changed);
+      step.resolve();
+      await new Promise(setImmediate);
+    },
+    async fail(error: unknown = new Error("broken")) {
+      step.reject(error);
+      await new Promise(setImmediate);
+    },
+  };
 }
 
-async function live() {
+async function live(facts = {}) {
   const thread = creating();
-  await thread.finish("create");
-  thread.send("published");
-  await thread.finish("commit");
-  thread.calls.length = 0;
+  await thread.finish();
+  await thread.finish();
+  await thread.finish({ session: "running", ...facts });
+  thread.calls();
   return thread;
 }
 
 async function detached() {
   const thread = await live();
   thread.send("detach");
-  await thread.finish("detach");
-  thread.calls.length = 0;
+  await thread.finish({ session: "none" });
+  thread.calls();
   return thread;
 }
 
-test("nothing is committed before the thread is published, and it is not live before the commit", async () => {
-  const thread = creating();
-  await thread.finish("create");
-  expect([thread.state(), thread.calls]).toEqual(["Publishing", ["create", "publish"]]);
-  thread.send("published");
-  expect(thread.state()).toBe("Committing");
-  await thread.finish("commit");
-  expect(thread.state()).toBe("Live.InUse");
-});
-
 test.each([
-  ["its handshake", ["create"]],
-  ["its publication", ["create", "publish"]],
-  ["its commit", ["create", "publish", "commit"]],
-])("a thread that fails at %s is discarded, with the reason", async (_, reached) => {
+  ["handshake", ["create"]],
+  ["publication", ["create", "publish"]],
+  ["commit", ["create", "publish", "commit"]],
+])("a thread whose %s fails takes no later step, and is discarded with the reason", async (_, reached) => {
   const [thread, error] = [creating(), new Error("no")];
-  await (reached.length === 1 ? thread.fail("create", error) : thread.finish("create"));
-  thread.send(reached.length === 2 ? "refused" : "published", { error });
-  if (reached.length === 3) await thread.fail("commit", error);
-  await thread.finish("discard");
-  expect([thread.state(), thread.calls, thread.args.discard]).toEqual(["Unloaded", [...reached, "discard"], [error]]);
+  for (const _step of reached.slice(1)) await thread.finish();
+  await thread.fail(error);
+  await thread.finish();
+  expect(thread.calls()).toEqual([...reached, "keepFailure", "discard"]);
+  expect([thread.state(), thread.details.discard]).toEqual(["Unloaded", error]);
 });
 
-test("an unused thread expires after the delay, which any use starts again", async () => {
+test("the idle timer runs exactly while the thread is unused", async () => {
   const thread = await live();
-  thread.setInUse(false);
-  thread.wait(DELAY_MS - 1);
-  thread.setInUse(true);
-  thread.setInUse(false);
-  thread.wait(DELAY_MS - 1);
-  expect(thread.calls).toEqual([]);
-  thread.wait(1);
-  expect(thread.calls).toEqual(["queueExpiry"]);
-  thread.send("expire", { options });
-  await thread.finish("release", true);
-  expect([thread.state(), thread.args.release]).toEqual(["Unloaded", [options]]);
+  for (const isInUse of [false, false, true, false]) thread.send("use.changed", { isInUse });
+  expect(thread.calls()).toEqual(["expireLater", "cancelExpiry", "expireLater"]);
+  thread.send("expire");
+  await thread.finish({ session: "none" });
+  expect(thread.state()).toBe("Unloaded");
 });
 
 test.each(Object.entries({ live, detached }))(
   "a %s thread declines an expiry that waited behind a new use",
   async (_, reach) => {
     const thread = await reach();
-    thread.setInUse(false);
-    thread.setInUse(true);
-    thread.send("expire", { options });
-    expect(thread.calls).not.toContain("release");
+    thread.send("use.changed", { isInUse: false });
+    thread.send("use.changed", { isInUse: true });
+    thread.send("expire");
+    expect(thread.calls()).not.toContain("release");
   },
 );
 
-test("a thread whose session turns out to be busy stays, and its delay starts again", async () => {
-  const thread = await live();
-  thread.setInUse(false);
-  thread.send("expire", { options });
-  await thread.finish("release", false);
-  thread.wait(DELAY_MS);
-  expect([thread.state(), thread.calls]).toEqual(["Live.Unused", ["release", "queueExpiry"]]);
+test("a thread whose session turns out to be busy stays, and its timer starts again", async () => {
+  const thread = await live({ isInUse: false });
+  thread.send("expire");
+  await thread.finish();
+  expect([thread.state(), thread.calls()]).toEqual(["Live.Unused", ["cancelExpiry", "release", "expireLater"]]);
 });
 
-test.each(["finish", "fail"] as const)(
-  "a thread whose last watcher leaves during a revival expires, if that should %s",
-  async (outcome) => {
-    const thread = await detached();
+test("a thread whose last watcher leaves during a revival expires, whether or not the revival works", async () => {
+  const [revived, failed] = [await detached(), await detached()];
+  for (const thread of [revived, failed]) {
     thread.send("revive");
-    thread.setInUse(false);
-    await thread[outcome]("revive");
-    thread.wait(DELAY_MS);
-    expect(thread.calls).toEqual(["revive", "queueExpiry"]);
-  },
-);
+    thread.send("use.changed", { isInUse: false });
+  }
+  await revived.finish({ session: "running" });
+  await failed.fail();
+  expect([revived.calls().at(-1), failed.calls().at(-1)]).toEqual(["expireLater", "expireSoon"]);
+});
 
-test("a session that ends during the commit is noticed once the thread is live", async () => {
-  const thread = creating();
-  await thread.finish("create");
-  thread.send("published");
-  thread.is.lost = true;
-  thread.send("session.ended");
-  await thread.finish("commit");
-  expect(thread.state()).toBe("Detaching");
+test("a session that ended during the commit is noticed at once", async () => {
+  expect((await live({ session: "ended" })).state()).toBe("Detaching");
 });
 
 test.each([
   [false, "Detached"],
   [true, "Unloading"],
-])("a thread outlives its session unless it is ephemeral (%s)", async (ephemeral, state) => {
-  const thread = await live();
-  Object.assign(thread.is, { ephemeral, lost: true });
-  thread.send("session.ended");
-  await thread.finish("detach");
+])("a thread outlives its session unless it is ephemeral (%s)", async (isEphemeral, state) => {
+  const thread = await live({ isEphemeral });
+  thread.send("session.ended", { session: "ended" });
+  await thread.finish({ session: "none" });
   expect(thread.state()).toBe(state);
 });
 
-test("an eviction is declined while subagents run, and the idle timer is left as it was", async () => {
-  const thread = await live();
-  thread.is.parentOfRunning = true;
-  thread.send("evict", { options });
-  expect(thread.state()).toBe("Live.InUse");
-  thread.is.parentOfRunning = false;
-  thread.setInUse(false);
-  thread.wait(DELAY_MS);
-  expect(thread.calls).toEqual(["queueExpiry"]);
-  thread.send("evict", { options });
+test("an eviction is declined while subagents run, and otherwise takes even a watched thread", async () => {
+  const thread = await live({ isEphemeral: true });
+  thread.send("evict", { hasRunningDescendants: true });
+  expect([thread.state(), thread.calls()]).toEqual(["Live.InUse", []]);
+  thread.send("evict", { hasRunningDescendants: false });
   expect(thread.state()).toBe("Unloading");
 });
 
 test("a stopped thread is never revived and never expires, but can be unloaded", async () => {
   const thread = await live();
   thread.send("stop");
-  await thread.finish("stopSession");
-  thread.setInUse(false);
-  thread.send("revive");
-  thread.wait(DELAY_MS);
-  thread.send("unload", { options });
-  expect(thread.calls).toEqual(["stopSession", "release"]);
+  await thread.finish({ session: "ended", isInUse: false });
+  for (const type of ["use.changed", "expire", "revive", "unload"]) thread.send(type);
+  expect(thread.calls()).toEqual(["stopSession", "release"]);
 });
 
 test("a bug while a thread is detached or unloaded is reported, and the thread still goes", async () => {
   const thread = await live();
   thread.send("detach");
-  await thread.fail("detach");
-  await thread.fail("release");
-  expect([thread.state(), thread.calls]).toEqual(["Unloaded", ["detach", "reportBug", "release", "reportBug"]]);
+  await thread.fail();
+  thread.send("unload");
+  await thread.fail();
+  expect([thread.state(), thread.calls().filter((call) => call === "reportBug").length]).toEqual(["Unloaded", 2]);
+});
+
+test("commands that come during a step wait for it, and are then taken one at a time", async () => {
+  const thread = await live();
+  thread.send("session.ended", { session: "ended" });
+  const commands = Promise.all([thread.chart.command("revive"), thread.chart.command("stop")]);
+  for (const session of ["none", "running", "ended"]) await thread.finish({ session });
+  await commands;
+  expect(thread.calls().filter((call) => STEPS.includes(call))).toEqual(["detach", "revive", "stopSession"]);
 });
