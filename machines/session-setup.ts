@@ -1,64 +1,19 @@
 // The names that the session's chart uses: its events, guards, actions and child actors.
-// Effects arrive as the machine's input, so that thousands of sessions share one machine.
 import { assertEvent, assign, enqueueActions, fromCallback, fromPromise, setup, stopChild } from "xstate";
-import type { TurnError } from "../src/protocol/items.ts";
-import type { CallItem, JsonSchema } from "../src/protocol/model-items.ts";
+import type { CallItem } from "../src/protocol/model-items.ts";
+import { mayRetry, NO_RETRIES, nextRetry, type Retries } from "./retry-policy.ts";
+import type {
+  CallActivity,
+  CallResult,
+  SessionEffects,
+  Step,
+  StepFailure,
+  TurnEffects,
+  TurnEnding,
+  TurnPlan,
+} from "./session-effects.ts";
 
-export interface TurnPlan {
-  goal: "answer" | "compact" | "continue";
-  outputSchema: JsonSchema | null;
-}
-
-export type TurnEnding =
-  | { status: "completed" | "interrupted" }
-  | { status: "failed"; error: TurnError }
-  /** The session is closing under it; nobody chose to stop this turn. */
-  | { status: "cutShort" };
-
-export interface Setback {
-  type: "failed";
-  error: TurnError;
-  retryable: boolean;
-  rateLimited: boolean;
-  retryAfterMs: number | null;
-}
-
-/** How a step of a turn went. A failure that users can meet is a result; a thrown error is a bug and ends the session. */
-export type Step = { type: "done" | "goOn" } | Setback;
-
-export type CallActivity = "running" | "approval" | "agents" | "client";
-
-export interface TurnEffects {
-  /** Every call that the model has made in this turn. */
-  readonly callsMade: readonly CallItem[];
-  begin(): void;
-  hasPlace(): boolean;
-  takePlace(): Promise<void>;
-  leavePlace(): void;
-  isPrepared(): boolean;
-  prepare(): Promise<Step>;
-  isOverTokenLimit(): boolean;
-  compact(): Promise<Step>;
-  sample(): Promise<Step>;
-  runCall(call: CallItem, report: (activity: CallActivity) => void): Promise<void>;
-  hasNewInput(): boolean;
-  hasFinalChecks(): boolean;
-  finish(): Promise<Step>;
-  retryLimits(): { maxRetries: number; rateLimitPatienceMs: number };
-  announceRetry(error: TurnError, delayMs: number): void;
-  end(ending: TurnEnding): void;
-}
-
-export interface SessionEffects {
-  configure(): Promise<void>;
-  create(): Promise<void>;
-  announce(): void;
-  newTurn(plan: TurnPlan): TurnEffects;
-  hasWakingMail(): boolean;
-  canHibernate(): boolean;
-  hibernate(): void;
-  close(): Promise<void>;
-}
+export type { CallActivity, TurnPlan };
 
 export interface SessionInput {
   effects: SessionEffects;
@@ -69,29 +24,46 @@ export interface SessionInput {
 export interface SessionContext extends SessionInput {
   turn: TurnEffects | null;
   goal: TurnPlan["goal"];
+  slot: "none" | "requested" | "held";
   calls: Record<string, CallActivity>;
   callsStarted: number;
-  /** Failed attempts since the model last answered, and how long they have been waited out. */
-  retry: { count: number; delayMs: number; waitedMs: number };
+  retries: Retries;
+  /** Since the model last answered: the changes made to its request, and the compactions that overflows forced. */
+  amendments: number;
+  overflows: number;
+  mustCompact: boolean;
+  ending: TurnEnding;
   failure: unknown;
 }
 
 export type SessionEvent =
-  | { type: "registered" | "hibernate" | "turn.continue" | "turn.interrupt" | "mail.arrived" }
-  | { type: "shutdown" | "call.made" }
+  | { type: "registered" | "hibernate" | "touched" | "mail.arrived" | "shutdown" }
+  | { type: "turn.continue" | "turn.interrupt" | "turn.stopped" | "call.made" }
   | { type: "fault"; error: unknown }
   | { type: "turn.start"; plan: TurnPlan }
   | { type: "call.changed"; id: string; activity: CallActivity }
-  | { type: "call.ended"; id: string };
+  | { type: "call.ended"; id: string; result: CallResult };
 
-export const NO_RETRY: SessionContext["retry"] = { count: 0, delayMs: 0, waitedMs: 0 };
+const ANSWERED = { retries: NO_RETRIES, amendments: 0, overflows: 0 };
+
+export const NO_TURN: Omit<SessionContext, keyof SessionInput | "failure"> = {
+  ...ANSWERED,
+  turn: null,
+  goal: "answer",
+  slot: "none",
+  calls: {},
+  callsStarted: 0,
+  mustCompact: false,
+  ending: { status: "completed" },
+};
+
 const ANSWER: TurnPlan = { goal: "answer", outputSchema: null };
 /** Further calls wait their turn. Each event copies the table of those that run, so it must not grow without bound. */
 const MAX_CALLS_AT_ONCE = 256;
-const FIRST_BACKOFF_MS = 200;
-const MAX_BACKOFF_MS = 30_000;
+const MAX_AMENDMENTS = 16;
+const MAX_OVERFLOWS = 3;
 
-export function turnIn({ turn }: SessionContext): TurnEffects {
+function turnIn({ turn }: SessionContext): TurnEffects {
   if (!turn) throw new Error("No turn is running.");
   return turn;
 }
@@ -104,75 +76,99 @@ function summaryOf(calls: SessionContext["calls"]): Exclude<CallActivity, "clien
   return activities.every((activity) => activity === "agents") ? "agents" : "running";
 }
 
-const step = <Result>(run: (context: SessionContext) => Promise<Result>) =>
-  fromPromise<Result, SessionContext>(({ input }) => run(input));
+/** A client's tool counts as waiting: it may itself be waiting for subagents, which would then wait for this slot. */
+function allWait(calls: SessionContext["calls"]): boolean {
+  const activities = Object.values(calls);
+  return activities.length > 0 && !activities.includes("running");
+}
+
+const step = <Result>(run: (context: SessionContext, signal: AbortSignal) => Promise<Result>) =>
+  fromPromise<Result, SessionContext>(({ input, signal }) => run(input, signal));
+
+const toolCall = fromCallback<SessionEvent, { id: string; call: CallItem; turn: TurnEffects }>(
+  ({ input, sendBack }) => {
+    const { id, call, turn } = input;
+    // A call that has ended is not aborted, since a command that it started may live on.
+    let running: AbortController | null = new AbortController();
+    turn
+      .runCall(call, (activity) => sendBack({ type: "call.changed", id, activity }), running.signal)
+      .then(
+        (result) => {
+          running = null;
+          sendBack({ type: "call.ended", id, result });
+        },
+        (error: unknown) => sendBack({ type: "fault", error }),
+      );
+    return () => running?.abort();
+  },
+);
 
 export const input = ({ context }: { context: SessionContext }): SessionContext => context;
 
 export const crash = { target: "#failed", actions: "keepFailure" } as const;
 
 export const sessionSetup = setup({
-  types: {} as { context: SessionContext; events: SessionEvent; input: SessionInput },
+  types: {} as { context: SessionContext; events: SessionEvent; input: SessionInput; tags: "waitsOnCalls" },
   actors: {
     configure: step(({ effects }) => effects.configure()),
     create: step(({ effects }) => effects.create()),
     close: step(({ effects }) => effects.close()),
-    takePlace: step((context) => turnIn(context).takePlace()),
-    prepare: step((context) => turnIn(context).prepare()),
-    compact: step((context) => turnIn(context).compact()),
-    sample: step((context) => turnIn(context).sample()),
-    finish: step((context) => turnIn(context).finish()),
-    toolCall: fromCallback<SessionEvent, { id: string; call: CallItem; turn: TurnEffects }>(({ input, sendBack }) => {
-      const { id, call, turn } = input;
-      turn
-        .runCall(call, (activity) => sendBack({ type: "call.changed", id, activity }))
-        .then(
-          () => sendBack({ type: "call.ended", id }),
-          (error: unknown) => sendBack({ type: "fault", error }),
-        );
-    }),
+    acquireSlot: step((context) => turnIn(context).acquireSlot()),
+    prepare: step((context, signal) => turnIn(context).prepare(signal)),
+    compact: step((context, signal) => turnIn(context).compact(context.overflows > 0, signal)),
+    sample: step((context, signal) => turnIn(context).sample(signal)),
+    finish: step((context, signal) => turnIn(context).finish(signal)),
+    toolCall,
   },
   guards: {
     canHibernate: ({ context }) => context.effects.canHibernate(),
     hasWakingMail: ({ context }) => context.effects.hasWakingMail(),
     hasUnfinishedTurn: ({ context }) => context.unfinished !== null,
     callsAre: ({ context }, wanted: CallActivity) => summaryOf(context.calls) === wanted,
-    needsPlace: ({ context }) => !turnIn(context).hasPlace(),
+    needsSlot: ({ context }) => context.slot !== "held" && turnIn(context).needsSlot(),
     needsPreparing: ({ context }) => !turnIn(context).isPrepared(),
-    needsCompacting: ({ context }) => context.goal === "compact" || turnIn(context).isOverTokenLimit(),
+    needsCompacting: ({ context }) => context.mustCompact || turnIn(context).isOverTokenLimit(),
     onlyCompacts: ({ context }) => context.goal === "compact" && !turnIn(context).hasNewInput(),
     hasNewInput: ({ context }) => turnIn(context).hasNewInput(),
     hasFinalChecks: ({ context }) => turnIn(context).hasFinalChecks(),
+    isCompleted: ({ context }) => context.ending.status === "completed",
+    isCutShort: ({ context }) => context.ending.status === "cutShort",
     failed: (_, { type }: Step) => type === "failed",
     goesOn: (_, { type }: Step) => type === "goOn",
-    mayRetry: ({ context }, { retryable, rateLimited }: Setback) => {
-      const { maxRetries, rateLimitPatienceMs } = turnIn(context).retryLimits();
-      return (
-        (retryable && context.retry.count < maxRetries) || (rateLimited && context.retry.waitedMs < rateLimitPatienceMs)
-      );
-    },
+    mayRetry: ({ context }, step: Step) =>
+      step.type === "failed" && mayRetry(context.retries, step, turnIn(context).retryLimits()),
+    mayAmend: ({ context }, { type }: Step) =>
+      type === "failed" && context.amendments < MAX_AMENDMENTS && turnIn(context).canAmend(),
+    overflowed: ({ context }, step: Step) =>
+      step.type === "failed" &&
+      step.error.codexErrorInfo === "contextWindowExceeded" &&
+      context.overflows < MAX_OVERFLOWS &&
+      turnIn(context).canCompact(),
   },
   delays: {
-    backoff: ({ context }) => context.retry.delayMs,
+    backoff: ({ context }) => context.retries.delayMs,
   },
   actions: {
     announce: ({ context }) => context.effects.announce(),
+    countAsIdle: ({ context }) => context.effects.countAsIdle(true),
+    countAsBusy: ({ context }) => context.effects.countAsIdle(false),
     hibernate: ({ context }) => context.effects.hibernate(),
     keepFailure: assign({ failure: ({ event }) => ("error" in event ? event.error : undefined) }),
     planTurn: assign(({ context, event }) => {
       const plan =
         event.type === "turn.start" ? event.plan : (event.type === "turn.continue" && context.unfinished) || ANSWER;
-      return {
-        turn: context.effects.newTurn(plan),
-        goal: plan.goal,
-        callsStarted: 0,
-        retry: NO_RETRY,
-        unfinished: null,
-      };
+      const { goal } = plan;
+      return { turn: context.effects.newTurn(plan), goal, mustCompact: goal === "compact", unfinished: null };
     }),
     beginTurn: ({ context }) => turnIn(context).begin(),
-    endTurn: ({ context }, ending: TurnEnding) => turnIn(context).end(ending),
-    forgetTurn: assign({ turn: null }),
+    planEnding: assign({ ending: (_, ending: TurnEnding) => ending }),
+    // XState stops child actors after a transition's actions, and delivers a sent event after that. A turn that has
+    // completed has none left.
+    awaitStoppedWork: enqueueActions(({ context, self, enqueue }) => {
+      if (context.ending.status !== "completed") enqueue.sendTo(self, { type: "turn.stopped" });
+    }),
+    endTurn: ({ context }) => turnIn(context).end(context.ending),
+    forgetTurn: assign(NO_TURN),
     startCalls: enqueueActions(({ context, enqueue }) => {
       const turn = turnIn(context);
       const room = MAX_CALLS_AT_ONCE - Object.keys(context.calls).length;
@@ -188,34 +184,39 @@ export const sessionSetup = setup({
     noteCall: assign({
       calls: ({ context, event }) => {
         assertEvent(event, "call.changed");
-        return event.id in context.calls ? { ...context.calls, [event.id]: event.activity } : context.calls;
+        return { ...context.calls, [event.id]: event.activity };
       },
     }),
-    dropCall: enqueueActions(({ context, event, enqueue }) => {
+    endCall: enqueueActions(({ context, event, enqueue }) => {
       assertEvent(event, "call.ended");
       const { [event.id]: _, ...calls } = context.calls;
+      enqueue(() => turnIn(context).recordOutput(event.result));
       enqueue.assign({ calls });
       enqueue(stopChild(event.id));
     }),
     stopCalls: enqueueActions(({ context, enqueue }) => {
       for (const id of Object.keys(context.calls)) enqueue(stopChild(id));
-      enqueue.assign({ calls: {} });
     }),
-    leavePlace: ({ context }) => turnIn(context).leavePlace(),
-    // A client's tool may itself be waiting for subagents, which would then wait for this place.
-    leavePlaceIfAllWait: ({ context }) => {
-      const activities = Object.values(context.calls);
-      if (activities.length > 0 && !activities.includes("running")) turnIn(context).leavePlace();
-    },
-    planRetry: enqueueActions(({ context, enqueue }, { error, retryAfterMs }: Setback) => {
-      const { count, waitedMs } = context.retry;
-      // The jitter keeps agents that failed together from coming back together.
-      const backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** count, MAX_BACKOFF_MS) * (0.75 + Math.random() / 2);
-      const delayMs = Math.max(retryAfterMs ?? 0, backoffMs);
-      enqueue.assign({ retry: { count: count + 1, delayMs, waitedMs: waitedMs + delayMs } });
-      enqueue(() => turnIn(context).announceRetry(error, delayMs));
+    requestSlot: assign({ slot: "requested" }),
+    holdSlot: assign({ slot: "held" }),
+    releaseSlot: enqueueActions(({ context, enqueue }, when: "now" | "ifAllCallsWait") => {
+      if (context.slot === "none" || (when === "ifAllCallsWait" && !allWait(context.calls))) return;
+      enqueue(() => turnIn(context).releaseSlot());
+      enqueue.assign({ slot: "none" });
     }),
-    resetRetry: assign({ retry: NO_RETRY }),
-    goOnToAnswer: assign({ goal: "answer" }),
+    settleTokens: ({ context }) => turnIn(context).settleTokens(),
+    planRetry: enqueueActions(({ context, enqueue }, failure: StepFailure) => {
+      const turn = turnIn(context);
+      const retries = nextRetry(context.retries, failure, turn.retryLimits());
+      enqueue.assign({ retries });
+      enqueue(() => turn.noteRetry(failure.error, retries.delayMs, retries.silent === 0));
+    }),
+    amend: enqueueActions(({ context, enqueue }) => {
+      enqueue(() => turnIn(context).amend());
+      enqueue.assign({ amendments: context.amendments + 1 });
+    }),
+    planCompaction: assign({ mustCompact: true, overflows: ({ context }) => context.overflows + 1 }),
+    noteCompaction: assign({ mustCompact: false, goal: "answer", retries: NO_RETRIES }),
+    noteAnswer: assign(ANSWERED),
   },
 });

@@ -1,6 +1,6 @@
 // The life of one session, from its creation in a worker to its end.
-import { crash, input, NO_RETRY, sessionSetup } from "./session-setup.ts";
-import { running } from "./turn.ts";
+import { crash, input, NO_TURN, sessionSetup } from "./session-setup.ts";
+import { ending, running } from "./turn.ts";
 
 const answerMail = { guard: "hasWakingMail", target: "Running", actions: "planTurn" } as const;
 
@@ -15,15 +15,7 @@ const { on: atRest } = sessionSetup.createStateConfig({
 
 export const sessionMachine = sessionSetup.createMachine({
   id: "session",
-  context: ({ input }) => ({
-    ...input,
-    turn: null,
-    goal: "answer",
-    calls: {},
-    callsStarted: 0,
-    retry: NO_RETRY,
-    failure: undefined,
-  }),
+  context: ({ input }) => ({ ...input, ...NO_TURN, failure: undefined }),
   initial: "Configuring",
   on: {
     shutdown: ".ShuttingDown",
@@ -46,10 +38,17 @@ export const sessionMachine = sessionSetup.createMachine({
       states: {
         Idle: {
           id: "idle",
-          on: { ...atRest, hibernate: { guard: "canHibernate", target: "Hibernated" } },
+          entry: "countAsIdle",
+          exit: "countAsBusy",
+          on: {
+            ...atRest,
+            touched: { actions: "countAsIdle" },
+            hibernate: { guard: "canHibernate", target: "Hibernated" },
+          },
         },
         Hibernated: { entry: "hibernate", on: atRest },
         Running: running,
+        Ending: ending,
       },
     },
     ShuttingDown: {

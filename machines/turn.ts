@@ -1,49 +1,57 @@
-// The `Running` state of a session: one turn. Leaving this state is what ends the turn and all that it started.
+// The `Running` state of a session: one turn. Leaving a state is what cancels the work that it started.
 import { not } from "xstate";
-import { crash, input, type Setback, type Step, sessionSetup, type TurnEnding } from "./session-setup.ts";
+import type { Step, StepFailure, TurnEnding } from "./session-effects.ts";
+import { crash, input, type SessionEvent, sessionSetup } from "./session-setup.ts";
 
-type Ended = { event: { output: Step } };
+type Done = { event: { output: Step } };
 
-const result = ({ event }: Ended): Step => event.output;
-const failed = { type: "failed", params: result } as const;
+const result = ({ event }: Done): Step => event.output;
+const failure = ({ event }: Done): StepFailure => event.output as StepFailure;
 const goesOn = { type: "goesOn", params: result } as const;
-const setback = ({ event }: Ended): Setback => event.output as Setback;
 
-const endAs = <Params>(params: Params) =>
-  ({ target: "#idle", actions: [{ type: "endTurn", params }, "forgetTurn"] }) as const;
+const endAs = <Params>(params: Params) => ({ target: "#ending", actions: { type: "planEnding", params } }) as const;
 
 const complete = endAs<TurnEnding>({ status: "completed" });
 const fail = {
-  guard: failed,
-  ...endAs((ended: Ended): TurnEnding => ({ status: "failed", error: setback(ended).error })),
-};
-const retry = {
-  guard: { type: "mayRetry", params: setback },
-  target: "Retrying",
-  actions: { type: "planRetry", params: setback },
+  guard: { type: "failed", params: result },
+  ...endAs((done: Done): TurnEnding => ({ status: "failed", error: failure(done).error })),
 } as const;
+const retry = {
+  guard: { type: "mayRetry", params: result },
+  target: "Retrying",
+  actions: { type: "planRetry", params: failure },
+} as const;
+const refusedByUser = {
+  guard: ({ event }: { event: SessionEvent }) => event.type === "call.ended" && event.result.interruptsTurn,
+  target: "#ending",
+  actions: ["endCall", { type: "planEnding", params: { status: "interrupted" } }],
+} as const;
+
+const releaseSlot = { type: "releaseSlot", params: "now" } as const;
+const releaseIdleSlot = { type: "releaseSlot", params: "ifAllCallsWait" } as const;
 
 const whileCallsAre = (params: "running" | "approval" | "agents") =>
   sessionSetup.createStateConfig({
-    entry: "leavePlaceIfAllWait",
+    tags: "waitsOnCalls",
+    entry: releaseIdleSlot,
     always: { guard: not({ type: "callsAre", params }), target: "Choosing" },
     on: {
-      "call.changed": { actions: ["noteCall", "leavePlaceIfAllWait"] },
-      "call.ended": { actions: ["dropCall", "startCalls", "leavePlaceIfAllWait"] },
+      "call.changed": { actions: ["noteCall", releaseIdleSlot] },
+      "call.ended": [refusedByUser, { actions: ["endCall", "startCalls", releaseIdleSlot] }],
     },
   });
 
 export const running = sessionSetup.createStateConfig({
   initial: "Choosing",
-  entry: ["beginTurn"],
+  entry: "beginTurn",
   exit: "stopCalls",
   on: {
     "turn.interrupt": endAs<TurnEnding>({ status: "interrupted" }),
-    shutdown: { ...endAs<TurnEnding>({ status: "cutShort" }), target: "#shuttingDown" },
+    shutdown: endAs<TurnEnding>({ status: "cutShort" }),
     // Calls belong to the turn, not to one request, so they run side by side and outlast a retried stream.
     "call.made": { actions: "startCalls" },
     "call.changed": { actions: "noteCall" },
-    "call.ended": { actions: ["dropCall", "startCalls"] },
+    "call.ended": [refusedByUser, { actions: ["endCall", "startCalls"] }],
   },
   states: {
     Choosing: {
@@ -52,50 +60,56 @@ export const running = sessionSetup.createStateConfig({
         { guard: { type: "callsAre", params: "approval" }, target: "AwaitingApproval" },
         { guard: { type: "callsAre", params: "running" }, target: "RunningTools" },
         { guard: { type: "callsAre", params: "agents" }, target: "AwaitingAgents" },
-        { guard: "needsPlace", target: "Queued" },
+        { guard: "needsSlot", target: "Queued" },
         { guard: "needsPreparing", target: "Preparing" },
         { guard: "needsCompacting", target: "Compacting" },
         { target: "Sampling" },
       ],
     },
     Queued: {
-      invoke: { id: "takePlace", src: "takePlace", input, onDone: "Choosing", onError: crash },
+      entry: "requestSlot",
+      invoke: {
+        id: "acquireSlot",
+        src: "acquireSlot",
+        input,
+        onDone: { target: "Choosing", actions: "holdSlot" },
+        onError: crash,
+      },
     },
     Preparing: {
       invoke: { id: "prepare", src: "prepare", input, onDone: [fail, { target: "Choosing" }], onError: crash },
     },
     Compacting: {
+      exit: "settleTokens",
       invoke: {
         id: "compact",
         src: "compact",
         input,
-        onDone: [
-          retry,
-          fail,
-          { guard: not("onlyCompacts"), target: "Choosing", actions: ["resetRetry", "goOnToAnswer"] },
-          complete,
-        ],
+        onDone: [retry, fail, { guard: not("onlyCompacts"), target: "Choosing", actions: "noteCompaction" }, complete],
         onError: crash,
       },
     },
     Sampling: {
+      exit: "settleTokens",
       invoke: {
         id: "sample",
         src: "sample",
         input,
         onDone: [
           retry,
+          { guard: { type: "mayAmend", params: result }, target: "Choosing", actions: "amend" },
+          { guard: { type: "overflowed", params: result }, target: "Choosing", actions: "planCompaction" },
           fail,
-          { guard: goesOn, target: "Choosing", actions: "resetRetry" },
-          { guard: "hasNewInput", target: "Choosing", actions: "resetRetry" },
-          { guard: "hasFinalChecks", target: "Finishing", actions: "resetRetry" },
+          { guard: goesOn, target: "Choosing", actions: "noteAnswer" },
+          { guard: "hasNewInput", target: "Choosing", actions: "noteAnswer" },
+          { guard: "hasFinalChecks", target: "Finishing", actions: "noteAnswer" },
           complete,
         ],
         onError: crash,
       },
     },
     Retrying: {
-      entry: "leavePlace",
+      entry: releaseSlot,
       after: { backoff: "Choosing" },
     },
     RunningTools: whileCallsAre("running"),
@@ -111,4 +125,13 @@ export const running = sessionSetup.createStateConfig({
       },
     },
   },
+});
+
+/** Every turn ends here, once the work that it started has been stopped. */
+export const ending = sessionSetup.createStateConfig({
+  id: "ending",
+  entry: [releaseSlot, "awaitStoppedWork"],
+  exit: ["endTurn", "forgetTurn"],
+  always: { guard: "isCompleted", target: "#idle" },
+  on: { "turn.stopped": [{ guard: "isCutShort", target: "#shuttingDown" }, { target: "#idle" }] },
 });

@@ -2,6 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { SessionPeer } from "../actors/session/contract.ts";
 import { Session } from "../actors/session/session.ts";
 import { SessionHost } from "../actors/session/session-host.ts";
+import { modelProfiles } from "../src/model/servers/model-profiles.ts";
 import { setSocketShare } from "../src/model/sockets.ts";
 import { streamModel } from "../src/model/stream-model.ts";
 import { HeddleError } from "../src/protocol/errors.ts";
@@ -34,7 +35,7 @@ export function serveSessions({ port, home, memory, socketShare }: HostTask, Kin
     return (await storeLink).call("run", operation, args);
   });
 
-  const host = new SessionHost({ home, store, streamModel, memory });
+  const host = new SessionHost({ home, store, streamModel, modelProfiles, memory });
   const api: HostApi = {
     ...forwarderTo(
       host.sessions,

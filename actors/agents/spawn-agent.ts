@@ -50,8 +50,7 @@ async function withChoices(
   };
   if (Object.values(request).every((value) => value == null)) return config;
   const { settings, runtime } = await services.configs.resolve(request, config.settings);
-  const { provider, contextWindow, autoCompactTokenLimit } = runtime;
-  return { settings, runtime: { ...config.runtime, provider, contextWindow, autoCompactTokenLimit } };
+  return { settings, runtime: { ...config.runtime, provider: runtime.provider } };
 }
 
 /** Gives the child its folder and sandbox, never wider than the parent's. A worktree is noted on the node at once. */
@@ -102,7 +101,11 @@ async function historyFrom(
   if (fork_turns === "none") return { type: "new" };
   if (!parent.record.ephemeral)
     return forkedHistory(services.store, parent.record, await services.store.forkPoint(parent.id, { type: "now" }));
-  return { type: "forked", source: parent.record, snapshot: (await parent.session?.commands.call("snapshot")) ?? [] };
+  return {
+    type: "forked",
+    source: parent.record,
+    snapshot: (await parent.session?.commands.call("snapshot", true)) ?? [],
+  };
 }
 
 async function requestFor(

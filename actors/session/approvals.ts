@@ -32,8 +32,7 @@ async function askUser(
 }
 
 function recentUserText({ conversation }: SessionPort): string {
-  const entries = conversation.history?.entries() ?? [];
-  const items = entries.map((json): ModelItem => JSON.parse(json).item);
+  const items = (conversation.history?.items ?? []).map((json): ModelItem => JSON.parse(json));
   const texts = items.flatMap((item) =>
     item.type === "message" && item.role === "user" ? [textOf(item.content)] : [],
   );

@@ -19,7 +19,7 @@ export interface SessionPort {
   readonly journal: Pick<Journal, "send" | "tell" | "confirmed">;
   readonly transcript: { notify(method: string, params: object): void };
   readonly conversation: {
-    readonly history: { entries(): string[] } | null;
+    readonly history: { readonly items: readonly string[] } | null;
     awaitInput(timeoutMs: number, signal: AbortSignal): Promise<boolean>;
   };
   readonly host: { openExecutor(thread: ThreadIdentity): Promise<Executor> };

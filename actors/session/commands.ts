@@ -1,26 +1,40 @@
 // What the main thread can ask of a session. A command checks, tells the machine, and answers once it is committed.
 
+import { isDeepStrictEqual } from "node:util";
+import type { Actor } from "xstate";
+import type { sessionMachine } from "../../machines/session.ts";
 import { modelItemsOf } from "../../src/model/conversation/user-input.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Item, Turn } from "../../src/protocol/items.ts";
-import { type Mail, type Pending, TURN_ABORTED } from "../../src/protocol/log.ts";
+import { breakInHistory, type Mail, type Pending } from "../../src/protocol/log.ts";
 import type { JsonSchema, ModelItem } from "../../src/protocol/model-items.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import { settingsView } from "../../src/protocol/settings-view.ts";
 import { uuid } from "../../src/support/uuid.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import type { AgentHandle, ClientAnswer, SessionCommands, SessionReport, UserMessage } from "./contract.ts";
+import { fitItems } from "./images.ts";
+import type { SessionParts } from "./parts.ts";
 import type { RunningTurn } from "./running-turn.ts";
-import type { Session } from "./session.ts";
+import type { Timeline } from "./timeline.ts";
+import { configHasHooks } from "./turn-hooks.ts";
 
 const MAX_PENDING_INPUTS = 4096;
 const MAX_DETAIL_LENGTH = 500;
 
-export class Commands implements SessionCommands {
-  readonly session: Session;
+interface Controlled extends SessionParts {
+  config: ThreadConfig;
+  readonly actor: Actor<typeof sessionMachine>;
+  readonly timeline: Timeline;
+  readonly turn: RunningTurn | null;
+  readonly lastTurnId: string | null;
+}
 
-  constructor(session: Session) {
+export class SessionController implements SessionCommands {
+  readonly session: Controlled;
+
+  constructor(session: Controlled) {
     this.session = session;
   }
 
@@ -33,7 +47,9 @@ export class Commands implements SessionCommands {
     const { session } = this;
     if (outputSchema) await compileOutputSchema(outputSchema);
     const input = await this.#pendingOf(message, config ?? session.config);
-    this.#post(input);
+    if (outputSchema && session.turn && !isDeepStrictEqual(outputSchema, session.turn.outputSchema))
+      throw invalidRequest("A turn is running with another outputSchema, or none. Wait for its end, or interrupt it.");
+    this.#enqueue(input);
     if (config) this.#reconfigure(config);
     session.send({ type: "turn.start", plan: { goal: "answer", outputSchema } });
     const { view } = this.#requireTurn("start", null);
@@ -44,14 +60,14 @@ export class Commands implements SessionCommands {
   async steer(message: UserMessage, expectedTurnId: string): Promise<string> {
     const input = await this.#pendingOf(message, this.session.config);
     this.#requireTurn("steer", expectedTurnId);
-    this.#post(input);
+    this.#enqueue(input);
     await this.session.journal.saved();
     return expectedTurnId;
   }
 
   async assign(task: Mail, expectedTurnId: string | null): Promise<Turn> {
     if (expectedTurnId !== null) this.#requireTurn("steer", expectedTurnId);
-    this.#post(task);
+    this.#enqueue(task);
     this.session.send({ type: "mail.arrived" });
     const { view } = this.#requireTurn("start", null);
     await this.session.journal.saved();
@@ -97,13 +113,14 @@ export class Commands implements SessionCommands {
     return started;
   }
 
-  inject(modelItems: ModelItem[]): Promise<void> {
+  async inject(items: ModelItem[]): Promise<void> {
     const { session } = this;
+    const modelItems = await fitItems(items);
     // In the middle of a turn they wait, so that they never come between a call and its output.
-    if (session.turn) this.#post({ kind: "mail", id: uuid(), modelItems, wakes: false });
+    if (session.turn) this.#enqueue({ kind: "mail", id: uuid(), modelItems, wakes: false });
     else {
       session.conversation.addItems(null, modelItems);
-      session.host.account(session, true);
+      this.touch();
     }
     return session.journal.saved();
   }
@@ -134,8 +151,7 @@ export class Commands implements SessionCommands {
   }
 
   touch(): void {
-    const { session } = this;
-    session.host.account(session, session.turn === null);
+    this.session.send({ type: "touched" });
   }
 
   setMcpServers(servers: McpServerConfig[]): void {
@@ -151,16 +167,16 @@ export class Commands implements SessionCommands {
     this.session.journal.mark(this.session.transcript.openItems());
   }
 
-  snapshot(): string[] {
+  snapshot(forSubagent = false): string[] {
     const { conversation, turn } = this.session;
     const entries = conversation.history?.entries() ?? [];
-    return turn ? [...entries, JSON.stringify({ kind: "model", item: TURN_ABORTED })] : entries;
+    return turn ? [...entries, JSON.stringify(breakInHistory(forSubagent))] : entries;
   }
 
   report(): SessionReport {
-    const { timeline, turn } = this.session;
+    const { timeline, turn, actor } = this.session;
     const { state, atMs: since } = timeline.current;
-    const onCalls = turn?.calls.size && /RunningTools|Awaiting/.test(state);
+    const onCalls = turn?.calls.size && actor.getSnapshot().hasTag("waitsOnCalls");
     const detail = onCalls ? [...new Set(Array.from(turn.calls, (call) => call.detail))].join("; ") : turn?.detail;
     return { state, since, detail: detail?.slice(0, MAX_DETAIL_LENGTH) ?? null };
   }
@@ -180,11 +196,12 @@ export class Commands implements SessionCommands {
       kind: "input",
       id,
       item: { type: "userMessage", id, clientId, content: input },
-      modelItems: await modelItemsOf(input, config, () => this.session.toolbox.environment(config)),
+      modelItems: await fitItems(await modelItemsOf(input, config, () => this.session.toolbox.environment(config))),
+      ...(configHasHooks(config, "UserPromptSubmit") && { unchecked: true }),
     };
   }
 
-  #post(pending: Pending): void {
+  #enqueue(pending: Pending): void {
     const { conversation, actor } = this.session;
     if (!actor.getSnapshot().matches("Registered")) throw new HeddleError("shutting_down", "The thread is closing.");
     if (conversation.inbox.length >= MAX_PENDING_INPUTS && this.session.turn) {
@@ -193,7 +210,7 @@ export class Commands implements SessionCommands {
         `This thread already has ${MAX_PENDING_INPUTS} messages waiting for the model.`,
       );
     }
-    conversation.post(pending);
+    conversation.enqueue(pending);
   }
 
   #reconfigure(config: ThreadConfig): void {

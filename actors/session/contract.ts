@@ -117,7 +117,7 @@ export interface SessionCommands {
   mcpAttached(): Promise<void>;
   mark(): void;
   /** The history of an ephemeral thread, as if it were interrupted now. */
-  snapshot(): string[];
+  snapshot(forSubagent?: boolean): string[];
   report(): SessionReport;
   trace(): Trace;
   /** Says whether the session is now stopping. */

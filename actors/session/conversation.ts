@@ -1,11 +1,16 @@
 // The model's side of a session: its history, the input that waits to join it, and what it has cost.
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Edits } from "../../src/model/conversation/amendments.ts";
 import { contextFor } from "../../src/model/conversation/context.ts";
 import { History, type HistoryEntry } from "../../src/model/conversation/history.ts";
-import type { Mail, Pending } from "../../src/protocol/log.ts";
+import { annotated, deliveryOf, type LogEntry, type Mail, type Pending } from "../../src/protocol/log.ts";
 import type { ModelItem, TokenCounts, TokenUsage } from "../../src/protocol/model-items.ts";
+import type { ThreadConfig } from "../../src/protocol/runtime.ts";
+import type { Store } from "../../src/store/store.ts";
 import { type Deferred, deferred } from "../../src/support/deferred.ts";
-import type { Session } from "./session.ts";
+import type { SessionSpec } from "./contract.ts";
+import type { Journal } from "./journal.ts";
+import type { Transcript } from "./transcript.ts";
 
 export const NO_TOKENS: TokenCounts = {
   totalTokens: 0,
@@ -22,25 +27,39 @@ function sum(left: TokenCounts, right: TokenCounts): TokenCounts {
   return total;
 }
 
+interface Owner {
+  readonly host: { readonly store: Pick<Store, "modelHistory"> };
+  readonly spec: SessionSpec;
+  readonly config: ThreadConfig;
+  readonly journal: Journal;
+  readonly transcript: Transcript;
+}
+
 export class Conversation {
   /** Null while it is in the store only. */
   history: History | null;
   usage: TokenUsage | null;
   tokens: number;
   readonly inbox: Pending[];
-  readonly #session: Session;
+  readonly #session: Owner;
   #additions = 0;
   #loading: Promise<void> | null = null;
   #mailSeen: Set<string> | null;
   #arrival: Deferred | null = null;
 
-  constructor(session: Session, { history, usage, tokens, inbox }: Session["spec"]) {
+  constructor(session: Owner, { history, usage, tokens, inbox }: SessionSpec) {
     this.#session = session;
     this.history = history && History.of(history);
     this.usage = usage;
     this.tokens = tokens;
     this.inbox = inbox;
     this.#mailSeen = inbox.length ? new Set(inbox.map(({ id }) => id)) : null;
+  }
+
+  /** For the steps that come after a turn's `Preparing`. */
+  get loaded(): History {
+    if (!this.history) throw new Error("The history has not been read.");
+    return this.history;
   }
 
   load(): Promise<void> {
@@ -75,6 +94,15 @@ export class Conversation {
     for (const item of items) this.add(turnId, { kind: "model", item });
   }
 
+  /** Adds log entries, each to the view that it belongs to. */
+  record(turnId: string, entries: readonly LogEntry[]): void {
+    for (const entry of entries) {
+      if (entry.kind === "model" || entry.kind === "context") this.add(turnId, entry);
+      else if (entry.kind === "item") this.#session.transcript.complete(turnId, entry.item);
+      else this.#session.journal.record(entry);
+    }
+  }
+
   /** Tells the model whatever has changed in its surroundings. */
   updateContext(turnId: string): void {
     for (const { section, item, json } of contextFor(this.#session.config, this.#session.spec.thread)) {
@@ -82,15 +110,26 @@ export class Conversation {
     }
   }
 
+  /** Starts the history afresh, with the context and these items. */
   replace(turnId: string, items: readonly ModelItem[]): void {
-    this.#session.journal.record({ kind: "compacted" });
-    this.history = new History();
+    this.#restart(this.loaded.withheld.map(annotated));
     this.updateContext(turnId);
     this.addItems(turnId, items);
   }
 
+  /** The log only grows, so the whole history is written again. That is rare, and forks and reverts need no more. */
+  edit(edits: Edits): void {
+    this.#restart(this.loaded.entries(edits).map((json) => JSON.parse(json)));
+  }
+
+  #restart(entries: readonly HistoryEntry[]): void {
+    this.#session.journal.record({ kind: "compacted" });
+    this.history = new History();
+    for (const entry of entries) this.add(null, entry);
+  }
+
   /** Adds input that is this session's to commit. */
-  post(pending: Pending): void {
+  enqueue(pending: Pending): void {
     this.#session.journal.queue(pending);
     this.#arrive(pending);
   }
@@ -118,28 +157,23 @@ export class Conversation {
   }
 
   /** Takes the oldest pending input out of the inbox. */
-  take(): Pending | undefined {
-    const pending = this.inbox.shift();
-    if (pending) this.#session.journal.dequeue(pending);
-    return pending;
+  take(count: number): Pending[] {
+    const taken = this.inbox.splice(0, count);
+    for (const pending of taken) this.#session.journal.dequeue(pending);
+    return taken;
   }
 
-  /** Moves the oldest pending input into the history. */
+  /** Moves the oldest pending input, which the hooks have let through, into the history. */
   deliver(turnId: string): void {
-    const pending = this.take();
-    if (pending?.kind === "input") this.#session.transcript.complete(turnId, pending.item);
-    this.addItems(turnId, pending?.modelItems ?? []);
+    for (const pending of this.take(1))
+      this.record(turnId, deliveryOf(pending.kind === "input" ? { ...pending, unchecked: false } : pending, turnId));
   }
 
   /** `last` stands for the size of the history, which after a compaction is not that of the request. */
-  count(turnId: string, spent: TokenCounts, last: TokenCounts = spent): void {
-    const { journal, transcript, config } = this.#session;
+  count(turnId: string, spent: TokenCounts, last: TokenCounts, modelContextWindow: number): void {
+    const { journal, transcript } = this.#session;
     this.tokens += spent.totalTokens;
-    this.usage = {
-      total: sum(this.usage?.total ?? NO_TOKENS, spent),
-      last,
-      modelContextWindow: config.runtime.contextWindow,
-    };
+    this.usage = { total: sum(this.usage?.total ?? NO_TOKENS, spent), last, modelContextWindow };
     journal.record({ kind: "usage", turnId, usage: this.usage, spent: spent.totalTokens });
     transcript.notify("thread/tokenUsage/updated", { turnId, tokenUsage: this.usage });
   }

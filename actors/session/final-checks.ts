@@ -2,21 +2,23 @@
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { JsonSchema } from "../../src/protocol/model-items.ts";
 import type { Worktree } from "../../src/protocol/thread.ts";
+import { cancellable } from "../../src/support/cancellable.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
-import type { RunningTurn } from "./running-turn.ts";
+import type { Sampler } from "./model/sampler.ts";
+import type { TurnParts } from "./parts.ts";
 import { addNotes, hasHooks, runHooksOf } from "./turn-hooks.ts";
 
-const MAX_REPAIRS = 1;
 const MAX_STOP_BLOCKS = 100;
 
 export class FinalChecks {
   /** What a subagent's parent is told after the answer itself. */
   postscript = "";
-  readonly #turn: RunningTurn;
-  #repairs = 0;
+  readonly #turn: TurnParts;
+  readonly #sampler: Pick<Sampler, "answer" | "repairing">;
   #stopBlocks = 0;
 
-  constructor(turn: RunningTurn) {
+  constructor(turn: TurnParts, sampler: Pick<Sampler, "answer" | "repairing">) {
+    this.#sampler = sampler;
     this.#turn = turn;
   }
 
@@ -26,30 +28,34 @@ export class FinalChecks {
   }
 
   /** False when the model has been given something more to do. */
-  async pass(): Promise<boolean> {
+  async pass(signal: AbortSignal): Promise<boolean> {
     const { outputSchema, session } = this.#turn;
     const worktree = session.spec.thread.agent?.worktree;
-    if (worktree) await this.#commit(worktree);
-    return (outputSchema === null || (await this.#fits(outputSchema))) && this.#mayStop();
+    if (worktree) await this.#commit(worktree, signal);
+    return (outputSchema === null || (await this.#fits(outputSchema, signal))) && this.#mayStop(signal);
   }
 
-  async #fits(schema: JsonSchema): Promise<boolean> {
+  async #fits(schema: JsonSchema, signal: AbortSignal): Promise<boolean> {
     const turn = this.#turn;
-    const mismatch = await (await compileOutputSchema(schema)).mismatchOf(turn.answer?.text ?? "", turn.signal);
-    turn.signal.throwIfAborted();
+    const compiled = await compileOutputSchema(schema);
+    const mismatch = await cancellable(compiled.mismatchOf(this.#sampler.answer?.text ?? "", signal), signal);
     if (mismatch === null) return true;
-    if (this.#repairs++ >= MAX_REPAIRS)
+    if (this.#sampler.repairing)
       throw new HeddleError("turn_failed", `The answer does not match the output schema: ${mismatch}`);
+    this.#sampler.repairing = true;
     addNotes(turn, [
       `Your answer does not match the output schema: ${mismatch}\nAnswer again, with nothing but JSON that matches it.`,
     ]);
     return false;
   }
 
-  async #mayStop(): Promise<boolean> {
+  async #mayStop(signal: AbortSignal): Promise<boolean> {
     const turn = this.#turn;
-    const fields = { last_assistant_message: turn.answer?.text ?? null, stop_hook_active: this.#stopBlocks > 0 };
-    const { blocked } = await runHooksOf(turn, "Stop", fields);
+    const fields = {
+      last_assistant_message: this.#sampler.answer?.text ?? null,
+      stop_hook_active: this.#stopBlocks > 0,
+    };
+    const { blocked } = await runHooksOf(turn, "Stop", fields, signal);
     if (blocked === null) return true;
     if (++this.#stopBlocks > MAX_STOP_BLOCKS) {
       throw new HeddleError("turn_failed", `A Stop hook kept this turn going ${MAX_STOP_BLOCKS} times: ${blocked}`);
@@ -58,12 +64,12 @@ export class FinalChecks {
     return false;
   }
 
-  async #commit(worktree: Worktree): Promise<void> {
+  async #commit(worktree: Worktree, signal: AbortSignal): Promise<void> {
     const { session } = this.#turn;
     this.#turn.detail = `a commit to ${worktree.branch}`;
     const { commitWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-    const { changed } = await commitWorktree(await session.host.launcher(), worktree, `Work of ${session.agentPath}`);
-    this.#turn.signal.throwIfAborted();
+    const committed = commitWorktree(await session.host.launcher(), worktree, `Work of ${session.agentPath}`);
+    const { changed } = await cancellable(committed, signal);
     this.postscript = changed ? `\n\nIts changes are on the git branch ${worktree.branch}` : "\n\nIt changed no files.";
   }
 }

@@ -1,20 +1,28 @@
 // The effects of one turn. The chart decides which runs when; none of them decides what comes next.
-
-import { setMaxListeners } from "node:events";
-import type { CallActivity, Step, TurnEffects, TurnEnding, TurnPlan } from "../../machines/session-setup.ts";
+import type { RetryLimits } from "../../machines/retry-policy.ts";
+import type {
+  CallActivity,
+  CallResult,
+  Step,
+  TurnEffects,
+  TurnEnding,
+  TurnPlan,
+} from "../../machines/session-effects.ts";
 import { finalAnswer } from "../../src/model/conversation/mail.ts";
 import { ModelError } from "../../src/model/types.ts";
 import type { AgentStatus } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
-import { type Item, type Turn, type TurnError, turnError, turnOf } from "../../src/protocol/items.ts";
-import { TURN_ABORTED } from "../../src/protocol/log.ts";
-import { type CallItem, type JsonSchema, textMessage } from "../../src/protocol/model-items.ts";
+import { type Turn, type TurnError, turnError, turnOf } from "../../src/protocol/items.ts";
+import { endOfTurn, type Pending } from "../../src/protocol/log.ts";
+import { type CallItem, type JsonSchema, outputFor, textMessage } from "../../src/protocol/model-items.ts";
+import { cancellable } from "../../src/support/cancellable.ts";
 import { uuid } from "../../src/support/uuid.ts";
-import type { TurnContext } from "../../src/tools/types.ts";
 import { FinalChecks } from "./final-checks.ts";
-import { compactHistory, sampleReply } from "./model-calls.ts";
+import { Compactor } from "./model/compactor.ts";
+import type { ModelLink } from "./model/model-link.ts";
+import { Sampler } from "./model/sampler.ts";
+import type { SessionParts, TurnParts } from "./parts.ts";
 import { RemoteSpan } from "./remote-span.ts";
-import type { Session } from "./session.ts";
 import { ToolCall } from "./tool-call.ts";
 import { admitInput } from "./turn-hooks.ts";
 
@@ -26,57 +34,50 @@ const CONTINUE_NOTE = textMessage(
 const DONE: Step = { type: "done" };
 const GO_ON: Step = { type: "goOn" };
 
-export class RunningTurn implements TurnEffects {
+/** A failure that users can meet becomes a result for the chart. Anything else is a bug, and is thrown on. */
+function failedStep(error: unknown): Step {
+  if (error instanceof ModelError)
+    return { ...error.failure, type: "failed", error: turnError(error.message, error.failure.info) };
+  if (!(error instanceof HeddleError)) throw error;
+  return {
+    type: "failed",
+    error: turnError(error.message, error.code === "limit_reached" ? "sessionBudgetExceeded" : "other"),
+  };
+}
+
+export class RunningTurn implements TurnEffects, TurnParts {
   readonly id = uuid();
-  readonly session: Session;
+  readonly session: SessionParts & { readonly model: ModelLink };
   readonly outputSchema: JsonSchema | null;
-  readonly callsMade: CallItem[] = [];
   readonly calls = new Set<ToolCall>();
-  /** The newest agent message. */
-  answer: Item<"agentMessage"> | null = null;
-  /** What the turn waits on when it is not waiting on its calls. */
   detail: string | null = null;
   span: RemoteSpan | undefined;
   readonly #goal: TurnPlan["goal"];
   readonly #startedAtMs = Date.now();
-  readonly #controller = new AbortController();
-  readonly #finalChecks = new FinalChecks(this);
-  #place: "none" | "requested" | "held" = "none";
+  readonly #sampler: Sampler;
+  readonly #compactor = new Compactor(this);
+  readonly #finalChecks: FinalChecks;
 
-  constructor(session: Session, { goal, outputSchema }: TurnPlan) {
+  constructor(session: RunningTurn["session"], { goal, outputSchema }: TurnPlan) {
     this.session = session;
     this.#goal = goal;
     this.outputSchema = outputSchema ?? session.spec.thread.agent?.outputSchema ?? null;
+    this.#sampler = new Sampler(this);
+    this.#finalChecks = new FinalChecks(this, this.#sampler);
   }
 
-  get signal(): AbortSignal {
-    return this.#controller.signal;
+  get callsMade(): readonly CallItem[] {
+    return this.#sampler.callsMade;
   }
 
   get view(): Turn {
     return turnOf(this.id, this.#startedAtMs);
   }
 
-  /** What tools and hooks are lent. It holds the session, not the turn, since a command may outlive the turn. */
-  lend(): TurnContext {
-    const { host, spec, config, transcript, journal } = this.session;
-    const { id: turnId, signal } = this;
-    setMaxListeners(0, signal);
-    return {
-      home: host.home,
-      thread: spec.thread,
-      config,
-      turnId,
-      signal,
-      notify: (method, params) => transcript.notify(method, { turnId, ...params }),
-      backpressure: () => journal.backpressure(),
-    };
-  }
-
   begin(): void {
     const { session, id: turnId, outputSchema } = this;
     const { journal, transcript, conversation } = session;
-    session.lastTurnId = turnId;
+    session.model.forgetProfile();
     if (session.spec.traced) {
       const attributes = {
         "gen_ai.conversation.id": session.spec.thread.id,
@@ -87,61 +88,94 @@ export class RunningTurn implements TurnEffects {
     }
     journal.record({ kind: "turnStarted", turnId, atMs: this.#startedAtMs, ...(outputSchema && { outputSchema }) });
     journal.tell({ type: "status", status: { type: "active", activeFlags: [] }, turnId });
-    // A subagent says where it stands, since its news can overtake the news of its spawn.
+    // A subagent names its tree and path, since a client can get its events before the event of its spawn.
     const { agent, sessionId: rootThreadId } = session.spec.thread;
-    const place = agent ? { rootThreadId, path: session.agentPath } : undefined;
-    transcript.notify("turn/started", { turn: this.view, agent: place });
+    transcript.notify("turn/started", {
+      turn: this.view,
+      agent: agent ? { rootThreadId, path: session.agentPath } : undefined,
+    });
     if (this.#goal === "continue") conversation.addItems(turnId, [CONTINUE_NOTE]);
   }
 
-  hasPlace(): boolean {
-    return !this.session.spec.queued || this.#place === "held";
+  needsSlot(): boolean {
+    return this.session.spec.queued;
   }
 
-  async takePlace(): Promise<void> {
+  acquireSlot(): Promise<void> {
     this.detail = "a free place among its tree's running agents";
-    this.#place = "requested";
-    await this.session.peer.call("takePlace");
-    if (this.#place === "requested") this.#place = "held";
+    return this.session.peer.call("takePlace");
   }
 
-  leavePlace(): void {
-    if (this.#place !== "none") this.session.peer.cast("leavePlace");
-    this.#place = "none";
+  releaseSlot(): void {
+    this.session.peer.cast("leavePlace");
   }
 
   isPrepared(): boolean {
-    return this.session.conversation.history !== null && this.session.toolbox.attaching === null;
+    const { conversation, toolbox, model } = this.session;
+    return conversation.history !== null && toolbox.attaching === null && model.hasProfile();
   }
 
-  prepare(): Promise<Step> {
-    return this.#attempt(async () => {
+  prepare(signal: AbortSignal): Promise<Step> {
+    const { conversation, toolbox, model } = this.session;
+    return this.#step(async () => {
       this.detail = "its history";
-      await this.session.conversation.load();
+      await cancellable(conversation.load(), signal);
       this.detail = "its MCP servers";
-      await this.session.toolbox.attaching;
+      await cancellable(toolbox.attaching, signal);
+      this.detail = `the server of ${model.model} to describe it`;
+      await model.learnProfile();
       return DONE;
     });
   }
 
   isOverTokenLimit(): boolean {
-    const { conversation, config } = this.session;
-    return (conversation.usage?.last.totalTokens ?? 0) >= Math.max(config.runtime.autoCompactTokenLimit, 1);
+    return this.#compactor.isDue(this.session.model);
   }
 
-  compact(): Promise<Step> {
-    return this.#attempt(() => compactHistory(this).then(() => DONE));
+  canCompact(): boolean {
+    return this.session.conversation.loaded.conversationIndexes().length > 1;
   }
 
-  sample(): Promise<Step> {
-    return this.#attempt(async () => {
-      this.session.conversation.updateContext(this.id);
-      return (await admitInput(this)) && (await sampleReply(this)) ? GO_ON : DONE;
+  compact(afterOverflow: boolean, signal: AbortSignal): Promise<Step> {
+    return this.#step(async () => {
+      await this.#compactor.compact(this.session.model, afterOverflow, signal);
+      this.#sampler.reset();
+      return DONE;
     });
   }
 
-  runCall(call: CallItem, report: (activity: CallActivity) => void): Promise<void> {
-    return new ToolCall(this, call, report).run();
+  sample(signal: AbortSignal): Promise<Step> {
+    const { conversation, model } = this.session;
+    return this.#step(async () => {
+      conversation.updateContext(this.id);
+      this.#sampler.updateEffort(model);
+      if (!(await admitInput(this, signal))) return DONE;
+      const madeCalls = await this.#sampler.sample(model, signal);
+      this.#compactor.noteReply(model);
+      return madeCalls ? GO_ON : DONE;
+    });
+  }
+
+  settleTokens(): void {
+    this.session.journal.tell({ type: "spent", tokens: this.session.conversation.tokens });
+  }
+
+  canAmend(): boolean {
+    return this.#sampler.amender.next !== undefined;
+  }
+
+  amend(): void {
+    this.#sampler.amender.apply();
+  }
+
+  runCall(item: CallItem, report: (activity: CallActivity) => void, signal: AbortSignal): Promise<CallResult> {
+    const call = new ToolCall(this, item, report, signal);
+    this.calls.add(call);
+    return call.run(this.#sampler.maxOutputChars).finally(() => this.calls.delete(call));
+  }
+
+  recordOutput({ call, output }: CallResult): void {
+    this.session.conversation.addItems(this.id, [outputFor(call, output)]);
   }
 
   hasNewInput(): boolean {
@@ -152,71 +186,58 @@ export class RunningTurn implements TurnEffects {
     return this.#finalChecks.apply();
   }
 
-  finish(): Promise<Step> {
-    return this.#attempt(async () => ((await this.#finalChecks.pass()) ? DONE : GO_ON));
+  finish(signal: AbortSignal): Promise<Step> {
+    return this.#step(async () => ((await this.#finalChecks.pass(signal)) ? DONE : GO_ON));
   }
 
-  retryLimits(): { maxRetries: number; rateLimitPatienceMs: number } {
+  retryLimits(): RetryLimits {
     const { config, spec } = this.session;
     const { provider, agents } = config.runtime;
     return {
+      maxSilentRetries: provider.requestMaxRetries,
       maxRetries: provider.streamMaxRetries,
       rateLimitPatienceMs: spec.thread.agent ? agents.rateLimitPatienceMs : 0,
     };
   }
 
-  announceRetry(error: TurnError, delayMs: number): void {
+  noteRetry(error: TurnError, delayMs: number, announce: boolean): void {
     this.detail = `a retry in ${Math.round(delayMs)} ms, after: ${error.message}`;
-    this.session.transcript.notify("error", { turnId: this.id, error, willRetry: true });
+    this.session.model.forgetProfile();
+    if (announce) this.session.transcript.notify("error", { turnId: this.id, error, willRetry: true });
   }
 
   end(ending: TurnEnding): void {
-    const { journal, transcript } = this.session;
-    if (ending.status !== "completed") this.#breakOff(ending.status);
-    this.session.toolbox.endTurn();
-    this.leavePlace();
+    const { journal, transcript, conversation, toolbox } = this.session;
+    const { answer } = this.#sampler;
+    const cutShort = ending.status === "cutShort";
     const status = ending.status === "cutShort" ? "interrupted" : ending.status;
     const error = ending.status === "failed" ? ending.error : null;
     const end = { status, error, atMs: Date.now() };
+    toolbox.endTurn();
     this.span?.end(error?.message ?? null, { "heddle.turn.status": status });
-    journal.record({
-      kind: "turnEnded",
-      turnId: this.id,
-      ...end,
-      ...(ending.status === "cutShort" && { crashed: true }),
-    });
+    const undelivered = this.#takeUndelivered(cutShort);
+    conversation.record(
+      this.id,
+      endOfTurn({ turnId: this.id, ...end, ...(cutShort && { crashed: true }) }, { undelivered }),
+    );
     this.#reportToTree(
-      error
-        ? { errored: error.message }
-        : status === "completed"
-          ? { completed: this.answer?.text ?? null }
-          : "interrupted",
+      error ? { errored: error.message } : status === "completed" ? { completed: answer?.text ?? null } : "interrupted",
     );
     journal.tell({ type: "status", status: { type: error ? "systemError" : "idle" }, turnId: null });
     if (error) transcript.notify("error", { turnId: this.id, error, willRetry: false });
-    const items = this.answer && status === "completed" ? [this.answer] : [];
+    const items = answer && status === "completed" ? [answer] : [];
     transcript.notify("turn/completed", {
       turn: { ...turnOf(this.id, this.#startedAtMs, end), items, itemsView: "summary" },
     });
   }
 
-  abort(): void {
-    this.#controller.abort();
-  }
-
-  /** Stops all that the turn started. Input that was acknowledged joins the history, though no model has seen it. */
-  #breakOff(why: "interrupted" | "failed" | "cutShort"): void {
-    const { conversation, journal } = this.session;
-    this.abort();
-    for (const call of this.calls) call.cutShort();
-    // Mail waits for the next turn, unless it is a task that would start this one again.
-    const late = conversation.inbox.findLastIndex(
-      (pending) => pending.kind === "input" || (pending.wakes && why !== "cutShort"),
-    );
-    if (late >= 0 && conversation.history) conversation.updateContext(this.id);
-    for (let count = 0; count <= late; count++) conversation.deliver(this.id);
-    if (why === "interrupted") conversation.addItems(this.id, [TURN_ABORTED]);
-    journal.tell({ type: "spent", tokens: conversation.tokens });
+  /** The input that no model has seen. Mail waits for the next turn, unless it is a task that would start this one again. */
+  #takeUndelivered(cutShort: boolean): Pending[] {
+    const { conversation } = this.session;
+    const count =
+      conversation.inbox.findLastIndex((pending) => pending.kind === "input" || (pending.wakes && !cutShort)) + 1;
+    if (count > 0 && conversation.history) conversation.updateContext(this.id);
+    return conversation.take(count);
   }
 
   /** A subagent's answer is committed with the end of its turn, so a crash loses neither or both. */
@@ -231,24 +252,7 @@ export class RunningTurn implements TurnEffects {
     journal.tell({ type: "letter", letter, completesTask: typeof status === "object" && "completed" in status });
   }
 
-  async #attempt(work: () => Promise<Step>): Promise<Step> {
-    try {
-      return await work();
-    } catch (error) {
-      if (this.signal.aborted) return DONE;
-      if (error instanceof ModelError) {
-        const { info, retryable, rateLimited = false, retryAfterMs = null } = error.failure;
-        return { type: "failed", error: turnError(error.message, info), retryable, rateLimited, retryAfterMs };
-      }
-      if (!(error instanceof HeddleError)) throw error;
-      const info = error.code === "limit_reached" ? "sessionBudgetExceeded" : "other";
-      return {
-        type: "failed",
-        error: turnError(error.message, info),
-        retryable: false,
-        rateLimited: false,
-        retryAfterMs: null,
-      };
-    }
+  #step(work: () => Promise<Step>): Promise<Step> {
+    return work().catch(failedStep);
   }
 }

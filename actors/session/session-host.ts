@@ -3,24 +3,32 @@
 import type { Executor } from "../../src/environment/environment.ts";
 import { recoverLeftovers } from "../../src/environment/local/files/leftovers.ts";
 import type { Launcher } from "../../src/environment/local/process/launcher.ts";
-import type { StreamModel } from "../../src/model/types.ts";
+import type { ModelProfiles, StreamModel } from "../../src/model/types.ts";
 import type { ServerConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity } from "../../src/protocol/thread.ts";
 import type { Store } from "../../src/store/store.ts";
-import type { Commands } from "./commands.ts";
+import { logIfBug } from "../../src/support/log.ts";
+import type { SessionCommands } from "./contract.ts";
 import { MemoryBudget } from "./memory-budget.ts";
-import type { Session } from "./session.ts";
 
 /** What an ephemeral thread takes besides its history, in this worker and on the main thread. */
 const THREAD_BYTES = 12 * 1024;
+
+/** A session, as its worker's memory budgets see it. */
+export interface MemoryHolder {
+  readonly isStored: boolean;
+  /** Drops its history if that is stored, and otherwise offers to be closed. */
+  freeMemory(): void;
+}
 
 export class SessionHost {
   readonly home: string;
   readonly store: Store;
   readonly streamModel: StreamModel;
-  readonly sessions = new Map<number, Commands>();
-  readonly #stored: MemoryBudget<Session>;
-  readonly #ephemeral: MemoryBudget<Session>;
+  readonly modelProfiles: ModelProfiles;
+  readonly sessions = new Map<number, SessionCommands>();
+  readonly #stored: MemoryBudget<MemoryHolder>;
+  readonly #ephemeral: MemoryBudget<MemoryHolder>;
   #launcher: Promise<Launcher> | undefined;
   #readingAhead: Promise<void> | undefined;
 
@@ -28,13 +36,15 @@ export class SessionHost {
     home,
     store,
     streamModel,
+    modelProfiles,
     memory,
-  }: Pick<SessionHost, "home" | "store" | "streamModel"> & { memory: ServerConfig["memory"] }) {
+  }: Pick<SessionHost, "home" | "store" | "streamModel" | "modelProfiles"> & { memory: ServerConfig["memory"] }) {
     this.streamModel = streamModel;
+    this.modelProfiles = modelProfiles;
     this.home = home;
     this.store = store;
-    this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.send({ type: "hibernate" }));
-    this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.offerEviction());
+    this.#stored = new MemoryBudget(memory.historyBytes, (session) => session.freeMemory());
+    this.#ephemeral = new MemoryBudget(memory.ephemeralBytes, (session) => session.freeMemory());
     recoverLeftovers(home);
   }
 
@@ -53,14 +63,13 @@ export class SessionHost {
     const done = (): void => {
       this.#readingAhead = undefined;
     };
-    this.#readingAhead ??= read().then(done, done);
+    this.#readingAhead ??= read().catch(logIfBug).then(done);
   }
 
-  /** An idle session's history counts against a budget; a busy or ended one's does not. */
-  account(session: Session, idle: boolean): void {
-    const size = session.conversation.history?.size ?? 0;
-    if (session.spec.lease) this.#stored.set(session, idle ? size : 0);
-    else this.#ephemeral.set(session, idle ? size + THREAD_BYTES : 0);
+  /** An idle session's history counts against a budget. Null is for a session that is busy or has ended. */
+  account(session: MemoryHolder, historyBytes: number | null): void {
+    if (session.isStored) this.#stored.set(session, historyBytes ?? 0);
+    else this.#ephemeral.set(session, historyBytes === null ? 0 : historyBytes + THREAD_BYTES);
   }
 
   async close(): Promise<void> {

@@ -1,30 +1,33 @@
 // The session machine bound to its effects: one thread's parts, and the steps of its life.
 import { type Actor, createActor } from "xstate";
 import { sessionMachine } from "../../machines/session.ts";
-import type { SessionEffects, SessionEvent, TurnPlan } from "../../machines/session-setup.ts";
+import type { SessionEffects, TurnPlan } from "../../machines/session-effects.ts";
+import type { SessionEvent } from "../../machines/session-setup.ts";
 import { ROOT_PATH } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
-import { ignore } from "../../src/support/deferred.ts";
+import { logIfBug } from "../../src/support/log.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import { ClientAsks } from "./client-asks.ts";
-import { Commands } from "./commands.ts";
+import { SessionController } from "./commands.ts";
 import { INITIAL_SUBMISSION_ID, type News, type SessionPeer, type SessionSpec } from "./contract.ts";
 import { Conversation } from "./conversation.ts";
 import { Journal } from "./journal.ts";
+import { ModelLink } from "./model/model-link.ts";
+import type { SessionParts } from "./parts.ts";
 import { RunningTurn } from "./running-turn.ts";
-import type { SessionHost } from "./session-host.ts";
+import type { MemoryHolder, SessionHost } from "./session-host.ts";
 import { observed, Timeline } from "./timeline.ts";
 import { Toolbox } from "./toolbox.ts";
 import { Transcript } from "./transcript.ts";
 
 const machine = observed(sessionMachine, ({ context, value }, event) =>
-  (context.effects as Session).noteState(value, event),
+  (context.effects as Session).timeline.note(value, event),
 );
 
-export class Session implements SessionEffects {
+export class Session implements SessionEffects, SessionParts, MemoryHolder {
   readonly host: SessionHost;
   readonly key: number;
   readonly spec: SessionSpec;
@@ -39,6 +42,7 @@ export class Session implements SessionEffects {
   lastTurnId: string | null;
   #origin: SessionSpec["origin"] | null;
   #asks: ClientAsks | undefined;
+  #model: ModelLink | undefined;
 
   constructor(host: SessionHost, key: number, spec: SessionSpec, peer: Remote<SessionPeer>) {
     const { lease, unfinished } = spec;
@@ -64,6 +68,15 @@ export class Session implements SessionEffects {
     return this.#asks;
   }
 
+  get model(): ModelLink {
+    if (this.#model?.model !== this.config.settings.model) this.#model = new ModelLink(this);
+    return this.#model;
+  }
+
+  get isStored(): boolean {
+    return this.spec.lease !== null;
+  }
+
   get agentPath(): string {
     return spawnOriginOf(this.spec.thread.source)?.agent_path ?? ROOT_PATH;
   }
@@ -73,13 +86,16 @@ export class Session implements SessionEffects {
   }
 
   start(): void {
-    this.host.sessions.set(this.key, new Commands(this));
+    this.host.sessions.set(this.key, new SessionController(this));
     this.timeline.note(this.actor.getSnapshot().value, "xstate.init");
     // Without an `error` observer, a throw in one session would end the whole worker.
     this.actor.subscribe({
       complete: () => this.#dispose(this.actor.getSnapshot().context.failure),
       error: (error) => {
         this.timeline.note("Failed", "xstate.error");
+        // XState stops no child of a machine that has thrown.
+        for (const child of Object.values(this.actor.getSnapshot().children))
+          child?.send({ type: "xstate.stop" } as never);
         this.#dispose(error);
       },
     });
@@ -90,12 +106,6 @@ export class Session implements SessionEffects {
     if (this.actor.getSnapshot().status === "active") this.actor.send(event);
   }
 
-  noteState(value: Parameters<Timeline["note"]>[0], event: string): void {
-    this.timeline.note(value, event);
-    this.#account();
-  }
-
-  /** How the session came to be, the first time that this is asked. */
   takeOrigin(): SessionSpec["origin"] | null {
     const origin = this.#origin;
     this.#origin = null;
@@ -110,7 +120,7 @@ export class Session implements SessionEffects {
   async create(): Promise<void> {
     // A client that resumes a thread will go on with it.
     if (this.spec.origin === "resume" && !this.spec.queued)
-      this.host.readAhead(() => this.conversation.load().then(() => this.#account()));
+      this.host.readAhead(() => this.conversation.load().then(() => this.send({ type: "touched" })));
     const servers = this.config.runtime.mcpServers;
     if (servers.length === 0) return;
     const attached = this.toolbox.attachMcp(servers);
@@ -122,32 +132,35 @@ export class Session implements SessionEffects {
   }
 
   newTurn(plan: TurnPlan): RunningTurn {
-    return new RunningTurn(this, plan);
+    const turn = new RunningTurn(this, plan);
+    this.lastTurnId = turn.id;
+    return turn;
   }
 
   hasWakingMail(): boolean {
     return this.conversation.inbox.some((pending) => pending.kind === "mail" && pending.wakes);
   }
 
+  countAsIdle(idle: boolean): void {
+    this.host.account(this, idle ? (this.conversation.history?.size ?? 0) : null);
+  }
+
+  freeMemory(): void {
+    if (this.isStored) this.send({ type: "hibernate" });
+    else if (!this.toolbox.hasLiveProcess) this.journal.tell({ type: "evictable" });
+  }
+
   canHibernate(): boolean {
-    return this.spec.lease !== null;
+    return this.isStored;
   }
 
   hibernate(): void {
     this.conversation.history = null;
   }
 
-  offerEviction(): void {
-    if (!this.toolbox.hasLiveProcess) this.journal.tell({ type: "evictable" });
-  }
-
   async close(): Promise<void> {
     await this.toolbox.close();
     await this.journal.saved();
-  }
-
-  #account(): void {
-    this.host.account(this, this.timeline.current.state === "Registered.Idle");
   }
 
   #tell(news: News[]): void {
@@ -159,10 +172,10 @@ export class Session implements SessionEffects {
   /** Releases all that the session took, however it ended. */
   #dispose(failure: unknown): void {
     this.host.sessions.delete(this.key);
-    this.host.account(this, false);
-    this.turn?.abort();
+    this.countAsIdle(false);
     this.journal.close();
-    this.toolbox.close().catch(ignore);
+    this.toolbox.close().catch(logIfBug);
+    if (failure !== undefined) logIfBug(failure);
     const error = failure === undefined ? null : HeddleError.from(failure);
     const cause = error && { code: error.code, message: error.message };
     this.peer.cast("hear", [{ type: "stopped", failure: cause, trace: this.timeline.trace() }]);

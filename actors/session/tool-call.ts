@@ -1,38 +1,46 @@
 // One call of a tool, from the model's request to the output that goes back.
-
-import type { CallActivity } from "../../machines/session-setup.ts";
-import { messageOf } from "../../src/protocol/errors.ts";
+import { setMaxListeners } from "node:events";
+import type { CallActivity, CallResult } from "../../machines/session-effects.ts";
+import { clipOutput } from "../../src/model/conversation/clip.ts";
+import { HeddleError } from "../../src/protocol/errors.ts";
 import type { ThreadItem } from "../../src/protocol/items.ts";
-import { type CallItem, outputFor, type ToolOutput, textOf } from "../../src/protocol/model-items.ts";
+import { type CallItem, type ToolOutput, textOf } from "../../src/protocol/model-items.ts";
+import { cancellable } from "../../src/support/cancellable.ts";
+import { logError } from "../../src/support/log.ts";
 import type { CallContext } from "../../src/tools/types.ts";
 import { approve } from "./approvals.ts";
+import type { CallPort } from "./call-ports.ts";
+import { withFittedImages } from "./images.ts";
+import { lend, type TurnParts } from "./parts.ts";
 import type { RemoteSpan } from "./remote-span.ts";
-import type { RunningTurn } from "./running-turn.ts";
 import { hasHooks, runHooksOf } from "./turn-hooks.ts";
 
-export class ToolCall {
-  readonly turn: RunningTurn;
+const BUG_NOTICE = "The tool failed because of a bug in the server, which has been logged. It may have run in part.";
+
+export class ToolCall implements CallPort {
   readonly item: CallItem;
   readonly context: CallContext;
   readonly span: RemoteSpan | undefined;
   detail: string;
+  readonly #turn: TurnParts;
   readonly #report: (activity: CallActivity) => void;
   /** Its items that have started; null once one has completed. */
   readonly #items = new Map<string, ThreadItem | null>();
-  #cancelled = false;
+  #interruptsTurn = false;
 
-  constructor(turn: RunningTurn, item: CallItem, report: (activity: CallActivity) => void) {
-    this.turn = turn;
+  constructor(turn: TurnParts, item: CallItem, report: (activity: CallActivity) => void, signal: AbortSignal) {
+    this.#turn = turn;
     this.item = item;
     this.detail = `tool ${item.name}`;
     this.#report = report;
     this.span = turn.span?.child("tool", { "gen_ai.tool.name": item.name, "gen_ai.tool.call.id": item.call_id });
+    setMaxListeners(0, signal);
     this.context = {
-      ...turn.lend(),
+      ...lend(turn, signal),
       startItem: (started) => {
-        if (turn.signal.aborted) return void this.#items.set(started.id, null);
-        this.#items.set(started.id, started);
-        turn.session.transcript.start(turn.id, started);
+        // A tool may still be on its way here when its turn is over.
+        this.#items.set(started.id, signal.aborted ? null : started);
+        if (!signal.aborted) turn.session.transcript.start(turn.id, started);
       },
       completeItem: (completed) => this.#complete(completed),
       approve: (request) => approve(turn.session, this, request),
@@ -40,33 +48,23 @@ export class ToolCall {
         this.detail = detail;
       },
     };
+    signal.addEventListener("abort", () => this.#failItems());
   }
 
-  async run(): Promise<void> {
-    const { turn, item } = this;
-    turn.calls.add(this);
+  async run(maxChars: number): Promise<CallResult> {
     // The call is on record before it has any effect, so that a crash cannot hide that it may have run.
-    await turn.session.journal.confirmed();
-    const output = await this.#runBetweenHooks().catch((error: unknown) => {
-      // The message may quote a command or a file, which a trace must not carry.
-      this.span?.end("The call failed.");
-      return messageOf(error);
-    });
+    await cancellable(this.#turn.session.journal.confirmed(), this.context.signal);
+    const output = await this.#runBetweenHooks(maxChars).catch((error: unknown) => this.#explain(error));
     this.span?.end(null);
-    turn.calls.delete(this);
-    if (turn.signal.aborted) return;
-    turn.session.conversation.addItems(turn.id, [outputFor(item, output)]);
-    if (this.#cancelled) turn.session.send({ type: "turn.interrupt" });
+    return { call: this.item, output, interruptsTurn: this.#interruptsTurn };
   }
 
-  /** The user refused the call and wants the turn stopped, once the tool has recorded the refusal. */
   interruptTurnAfterwards(): void {
-    this.#cancelled = true;
+    this.#interruptsTurn = true;
   }
 
-  /** Shows the chart, and whoever asks why the thread is stuck, what the call is waiting for. */
   async waitFor<Result>(activity: CallActivity, detail: string, wait: () => Promise<Result>): Promise<Result> {
-    this.turn.signal.throwIfAborted();
+    this.context.signal.throwIfAborted();
     const before = this.detail;
     this.detail = detail;
     this.#report(activity);
@@ -78,7 +76,17 @@ export class ToolCall {
     }
   }
 
-  cutShort(): void {
+  /** The model is told of a failure that it can do something about. Any other is for the log. */
+  #explain(error: unknown): string {
+    // The message may quote a command or a file, which a trace must not carry.
+    this.span?.end("The call failed.");
+    if (error instanceof HeddleError && error.code !== "internal") return error.message;
+    if (!this.context.signal.aborted) logError(`The tool ${this.item.name} failed`, error);
+    this.#failItems();
+    return BUG_NOTICE;
+  }
+
+  #failItems(): void {
     for (const item of this.#items.values())
       if (item) this.#complete("status" in item ? { ...item, status: "failed" } : item);
   }
@@ -86,22 +94,26 @@ export class ToolCall {
   #complete(item: ThreadItem): void {
     if (this.#items.get(item.id) === null) return;
     this.#items.set(item.id, null);
-    this.turn.session.transcript.complete(this.turn.id, item);
+    this.#turn.session.transcript.complete(this.#turn.id, item);
   }
 
-  async #runBetweenHooks(): Promise<ToolOutput> {
-    const { turn, item } = this;
-    turn.signal.throwIfAborted();
-    if (!hasHooks(turn, "PreToolUse") && !hasHooks(turn, "PostToolUse")) return turn.session.toolbox.run(this);
-    const fields = (await import("../../src/extensions/hooks/tool-hook-fields.ts")).toolHookFields(item);
-    const before = await runHooksOf(turn, "PreToolUse", fields);
+  /** Whichever tool gave it, an output is made fit for the history here. */
+  async #runTool(maxChars: number): Promise<ToolOutput> {
+    const output = clipOutput(await this.#turn.session.toolbox.run(this), maxChars);
+    return typeof output === "string" ? output : withFittedImages(output);
+  }
+
+  async #runBetweenHooks(maxChars: number): Promise<ToolOutput> {
+    const turn = this.#turn;
+    const { signal } = this.context;
+    if (!hasHooks(turn, "PreToolUse") && !hasHooks(turn, "PostToolUse")) return this.#runTool(maxChars);
+    const fields = (await import("../../src/extensions/hooks/tool-hook-fields.ts")).toolHookFields(this.item);
+    const before = await runHooksOf(turn, "PreToolUse", fields, signal);
     if (before.blocked !== null) return `A PreToolUse hook blocked this call: ${before.blocked}`;
-    await turn.session.journal.confirmed();
-    const output = await turn.session.toolbox.run(this);
-    const after = await runHooksOf(turn, "PostToolUse", {
-      ...fields,
-      tool_response: typeof output === "string" ? output : textOf(output),
-    });
+    await cancellable(turn.session.journal.confirmed(), signal);
+    const output = await this.#runTool(maxChars);
+    const tool_response = typeof output === "string" ? output : textOf(output);
+    const after = await runHooksOf(turn, "PostToolUse", { ...fields, tool_response }, signal);
     const notes = [...before.context, ...after.context, ...(after.blocked === null ? [] : [after.blocked])];
     if (notes.length === 0) return output;
     const text = `\n\nFrom a hook:\n${notes.join("\n")}`;

@@ -1,7 +1,7 @@
 // The steps by which a request becomes a session. The thread's chart puts them in order.
 import { readGitInfo } from "../../src/config/git-info.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
-import { TURN_ABORTED } from "../../src/protocol/log.ts";
+import { breakInHistory } from "../../src/protocol/log.ts";
 import type { ThreadSettings } from "../../src/protocol/settings.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { type Claim, FIRST_EPOCH, type ForkPoint, type Store } from "../../src/store/store.ts";
@@ -44,7 +44,7 @@ export async function forkedHistory(
   const base = { ...point, copy: options.copy };
   if (!options.ephemeral) return { type: "forked", source, base };
   const snapshot = await store.modelHistory(source.id, point.seq);
-  if (point.openTurnId) snapshot.push(JSON.stringify({ kind: "model", item: TURN_ABORTED }));
+  if (point.openTurnId) snapshot.push(JSON.stringify(breakInHistory(false)));
   return { type: "forked", source, base, snapshot };
 }
 

@@ -135,10 +135,9 @@ export class ConfigLoader {
       { ...settings, model: model || old.model },
     );
     if (isDeepStrictEqual(fresh.settings, old)) return config;
-    const { contextWindow, autoCompactTokenLimit, userInstructions, skills } = fresh.runtime;
+    const { userInstructions, skills } = fresh.runtime;
     const next = {
       ...runtime,
-      ...(newModel && { contextWindow, autoCompactTokenLimit }),
       ...(moves && { userInstructions, skills }),
     };
     return { settings: fresh.settings, runtime: isDeepStrictEqual(next, runtime) ? runtime : this.#intern(next) };

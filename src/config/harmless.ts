@@ -3,6 +3,8 @@ export const HARMLESS: ReadonlySet<string> = new Set([
   "model",
   "model_reasoning_effort",
   "model_reasoning_summary",
+  "model_verbosity",
+  "tool_output_token_limit",
   "model_context_window",
   "model_auto_compact_token_limit",
   "service_tier",

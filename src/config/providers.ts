@@ -1,5 +1,6 @@
-import type { Provider } from "../protocol/runtime.ts";
-import { describeKey } from "./layers.ts";
+import { dirname } from "node:path";
+import type { AuthCommand, Provider } from "../protocol/runtime.ts";
+import { describeKey, originOf, pathIn } from "./layers.ts";
 import type { ProviderTable } from "./schema.ts";
 import type { Stack } from "./stack.ts";
 import { configError, entryOf } from "./tables.ts";
@@ -35,13 +36,28 @@ function tableOf({ config }: Stack, id: string): ProviderTable {
   return { ...builtIn, ...own, ...(baseUrl && { base_url: baseUrl }) };
 }
 
+function authOf({ layers, home }: Stack, id: string, auth: NonNullable<ProviderTable["auth"]>): AuthCommand {
+  const origin = originOf(layers, ["model_providers", id, "auth", auth.cwd ? "cwd" : "command"]);
+  return {
+    command: auth.command,
+    args: auth.args ?? [],
+    // Never the thread's folder, whose files an agent can write.
+    cwd: auth.cwd ? pathIn(origin, auth.cwd, home) : origin?.file ? dirname(origin.file.path) : home,
+    timeoutMs: auth.timeout_ms ?? 5000,
+    refreshIntervalMs: auth.refresh_interval_ms ?? 300_000,
+  };
+}
+
 export function providerOf(stack: Stack, id: string): Provider {
   const table = tableOf(stack, id);
   const fault = (key: string, problem: string): Error =>
     configError(`${describeKey(stack.layers, ["model_providers", id, key])} ${problem}`);
   if (!table.base_url) throw fault("base_url", "is missing");
-  const unsupported = (["auth", "aws"] as const).find((key) => table[key]);
-  if (unsupported) throw fault(unsupported, "is not supported: name the variable that holds the key in env_key");
+  if (table.aws) throw fault("aws", "is not supported: name the variable that holds the key in env_key");
+  const own = entryOf(stack.config.model_providers, id);
+  const rival = (["env_key", "experimental_bearer_token", "requires_openai_auth"] as const).find((key) => own?.[key]);
+  if (table.auth && rival) throw fault("auth", `cannot be combined with ${rival}: keep one of them`);
+  const auth = table.auth ? authOf(stack, id, table.auth) : null;
   const bearerToken = table.experimental_bearer_token ?? null;
   const openaiKey = (): string => OPENAI_KEY_NAMES.find((name) => stack.reads.variable(name)) ?? "OPENAI_API_KEY";
   return {
@@ -49,8 +65,9 @@ export function providerOf(stack: Stack, id: string): Provider {
     name: table.name ?? id,
     wireApi: table.wire_api ?? "responses",
     baseUrl: table.base_url.replace(/\/+$/, ""),
-    envKey: table.env_key ?? (table.requires_openai_auth && !bearerToken ? openaiKey() : null),
+    envKey: auth ? null : (table.env_key ?? (table.requires_openai_auth && !bearerToken ? openaiKey() : null)),
     bearerToken,
+    auth,
     headers: table.http_headers ?? {},
     envHeaders: table.env_http_headers ?? {},
     queryParams: table.query_params ?? {},

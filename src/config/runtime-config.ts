@@ -5,15 +5,19 @@ import { hooksForThread } from "./hooks.ts";
 import { readNamedFile, userInstructionsOf } from "./instructions.ts";
 import { configWarning } from "./layers.ts";
 import { mcpServersOf } from "./mcp-servers.ts";
-import { contextWindowOf } from "./models.ts";
 import { findProject, type Project } from "./project.ts";
 import { BUILT_IN_PROVIDERS, OPENAI_KEY_NAMES, providerOf } from "./providers.ts";
 import { type Config, toMs } from "./schema.ts";
 import { skillsOf } from "./skills.ts";
 import type { Stack } from "./stack.ts";
 
-const USABLE_PERCENT = 95;
-const COMPACT_AT_PERCENT = 90;
+function modelOverridesOf({ heddle }: Config): RuntimeConfig["modelOverrides"] {
+  const entries = Object.entries(heddle?.models ?? {}).map(([model, table]) => [
+    model,
+    { toolStyle: table.tool_style, images: table.images, maxOutputTokens: table.max_output_tokens },
+  ]);
+  return Object.fromEntries(entries);
+}
 
 function shellEnvironmentOf(config: Config): ShellEnvironmentPolicy {
   const policy = config.shell_environment_policy ?? {};
@@ -47,15 +51,16 @@ export function readableProject(stack: Stack, folder: string | undefined): Proje
 export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise<RuntimeConfig> {
   const { config } = stack;
   const project = readableProject(stack, settings.environments[0]?.cwd);
-  const window = config.model_context_window ?? contextWindowOf(settings.model);
-  const percent = (share: number): number => Math.floor((window * share) / 100);
   const { skills, errors } = await skillsOf(stack, project, settings.capabilityRoots);
   for (const { path, message } of errors)
     stack.warnings.push(configWarning(`Ignoring the skill ${path}: ${message}`, null, path));
   return {
     provider: providerOf(stack, settings.modelProvider),
-    contextWindow: percent(USABLE_PERCENT),
-    autoCompactTokenLimit: Math.min(config.model_auto_compact_token_limit ?? window, percent(COMPACT_AT_PERCENT)),
+    contextWindow: config.model_context_window ?? null,
+    autoCompactTokenLimit: config.model_auto_compact_token_limit ?? null,
+    verbosity: config.model_verbosity ?? null,
+    modelOverrides: modelOverridesOf(config),
+    toolOutputTokenLimit: config.tool_output_token_limit ?? 10_000,
     compactPrompt: config.compact_prompt?.trim() || (readNamedFile(stack, "experimental_compact_prompt_file") ?? null),
     unloadDelayMs: toMs(config.thread_unload_delay_secs ?? 60),
     userInstructions: await userInstructionsOf(stack, project),

@@ -36,7 +36,9 @@ const ProviderTable = z.object({
   request_max_retries: count,
   stream_max_retries: count,
   stream_idle_timeout_ms: delayMs,
-  auth: anyTable,
+  auth: z
+    .object({ command: name.min(1), args: texts, cwd: text, timeout_ms: delayMs, refresh_interval_ms: count })
+    .optional(),
   aws: anyTable,
 });
 export type ProviderTable = z.output<typeof ProviderTable>;
@@ -88,6 +90,12 @@ export const HeddleTable = z.object({
   worker_timeout_ms: delayMs,
   history_memory_mb: amount,
   ephemeral_memory_mb: amount,
+  models: z
+    .record(
+      name,
+      z.object({ tool_style: z.enum(["native", "functions"]).optional(), images: flag, max_output_tokens: positive }),
+    )
+    .optional(),
   mcp: z.object({ shared: texts }).optional(),
   agents: z
     .object({
@@ -112,6 +120,8 @@ export const Config = z.object({
   openai_base_url: httpUrl,
   model_reasoning_effort: text,
   model_reasoning_summary: ReasoningSummary.optional(),
+  model_verbosity: z.enum(["low", "medium", "high"]).optional(),
+  tool_output_token_limit: positive,
   model_context_window: positive,
   model_auto_compact_token_limit: count,
   service_tier: text,

@@ -1,8 +1,9 @@
 // Each setting comes from the first of these that has it: a typed field, the request's config, the store, config files.
+
+import { DEFAULT_MODEL, defaultModelOf, listedModel, offersPriorityTier } from "../model/catalogue/listed-models.ts";
 import type { SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
 import { readNamedFile } from "./instructions.ts";
 import { flagsLayer, type Layer, originOf, threadWarning } from "./layers.ts";
-import { DEFAULT_MODEL, defaultModelOf, knownModel } from "./models.ts";
 import { choosePermissions } from "./permissions.ts";
 import { DEFAULT_PROVIDER } from "./providers.ts";
 import type { Stack } from "./stack.ts";
@@ -40,7 +41,7 @@ function layersAskedFor({ layers }: Stack, request: SettingsRequest): Layer[] {
 
 function withFallback({ warnings }: Stack, model: string, provider: string): string {
   const fallback = defaultModelOf(provider);
-  const owner = knownModel(model)?.provider ?? (model.startsWith("claude-") ? "anthropic" : provider);
+  const owner = listedModel(model)?.provider ?? (model.startsWith("claude-") ? "anthropic" : provider);
   if (!fallback || owner === provider) return model;
   warnings.push(threadWarning(`The provider \`${provider}\` does not serve \`${model}\`; using \`${fallback}\`.`));
   return fallback;
@@ -51,7 +52,7 @@ export const tierName = (tier: string | null): string => (tier === "fast" ? "pri
 function supportedTier({ warnings }: Stack, wanted: string | null, model: string): string | null {
   if (wanted === null) return null;
   const tier = tierName(wanted);
-  if (tier === "default" || tier === "flex" || (tier === "priority" && knownModel(model)?.fast)) return tier;
+  if (tier === "default" || tier === "flex" || (tier === "priority" && offersPriorityTier(model))) return tier;
   warnings.push(
     threadWarning(`The service tier \`${wanted}\` is not listed for the model \`${model}\`, and is left out.`),
   );

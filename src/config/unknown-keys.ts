@@ -17,9 +17,9 @@ const CODEX_ONLY: Record<string, Set<string>> = {
     include_permissions_instructions js_repl_node_module_dirs js_repl_node_path log_dir marketplaces
     mcp_enterprise_managed_auth mcp_oauth_callback_port mcp_oauth_callback_url mcp_oauth_credentials_store
     mcp_optional_startup_grace_ms memories model_auto_compact_token_limit_scope model_catalog_json
-    model_post_turn_compact_threshold_percent model_verbosity notice notify orchestrator oss_provider otel
+    model_post_turn_compact_threshold_percent notice notify orchestrator oss_provider otel
     personality plan_mode_reasoning_effort plugins realtime responses responses_api_metadata review_model
-    rollout_trace show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning tool_output_token_limit
+    rollout_trace show_raw_agent_reasoning sqlite_home suppress_unstable_features_warning
     tool_suggest tools tui web_search windows`),
   model_providers: words(`
     capabilities credential_file env_key_instructions gateway_oauth location model_catalog_url project_id

@@ -1,7 +1,7 @@
 // One HTTP request and the event stream that answers it.
 import type { ClientRequest, IncomingMessage } from "node:http";
 import { createParser } from "eventsource-parser";
-import { brokenStream, ConnectionFailure, finalFailure, httpFailure } from "./failures.ts";
+import { brokenStream, ConnectionFailure, finalFailure, HttpFailure } from "./failures.ts";
 import type { ModelListener, ModelReply } from "./types.ts";
 import type { Decoder } from "./wire.ts";
 
@@ -50,7 +50,7 @@ export function readReply(request: ClientRequest, exchange: Exchange): Promise<M
 
     function readRefusal(response: IncomingMessage, status: number): void {
       let body = "";
-      const refuse = (): void => fail(httpFailure(label, status, response.headers, body));
+      const refuse = (): void => fail(new HttpFailure(label, status, response.headers, body));
       response.on("close", refuse).on("data", (chunk: string) => {
         body += chunk;
         if (body.length > MAX_ERROR_BODY_CHARS) refuse();

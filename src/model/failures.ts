@@ -6,38 +6,68 @@ import { ModelError, type ModelFailure } from "./types.ts";
 
 /** A provider that asks for a longer wait is tried again after this long. */
 export const MAX_RETRY_AFTER_MS = 60_000;
+const MAX_REASON_CHARS = 2000;
 
 const optionalText = z.string().catch("");
 const Detail = z.object({
   message: optionalText,
   type: optionalText,
+  param: optionalText,
   code: z.union([z.string(), z.number()]).catch(""),
+  /** OpenRouter passes on here what the provider behind it said. */
+  metadata: z.object({ raw: z.string() }).optional().catch(undefined),
 });
 type Detail = z.output<typeof Detail>;
 
 const SPENT_QUOTA = new Set(["usage_limit_reached", "usage_not_included", "insufficient_quota", "billing_error"]);
 const OVERFLOW = new Set(["context_length_exceeded", "exceed_context_size_error"]);
-// Anthropic, vLLM and OpenRouter give an overflow no code of its own.
-const OVERFLOW_WORDS = /prompt is too long|maximum context length/i;
 const RATE_LIMIT = new Set(["rate_limit_exceeded", "rate_limit_error", "429"]);
 const OVERLOAD = new Set(["server_is_overloaded", "slow_down", "overloaded_error"]);
-const REFUSED = new Set(["invalid_prompt", "invalid_request_error", "400"]);
+const REFUSED = /^(invalid_|image_|400$)/;
+
+/** Most servers give an overflow no code of its own. */
+const OVERFLOW_WORDS = [
+  /(prompt|input) (is )?too long/i, // Anthropic, Bedrock
+  /maximum (context|prompt|model) length/i, // vLLM, OpenRouter, DeepSeek, Mistral, xAI
+  /input token count.{0,40}exceeds/i, // Gemini
+  /trying to keep the first/i, // LM Studio
+  /(longer|greater) than the (model's )?context length/i, // Ollama, Together
+  /exceeds? (the )?(available |model's )?(context (window|size|length|limit)|token limit)/i, // OpenAI, llama.cpp
+  /context (window |size |length )(has been )?exceeded|exceeded model token limit/i, // LiteLLM, llama.cpp, Moonshot
+  /reduce the length of the messages/i, // Groq
+];
+/** The window as those messages state it. */
+const STATED_WINDOW =
+  /(?:tokens > |context size \(|(?:context|prompt|model) length (?:is|of)(?: only)? |tokens allowed \(?)(\d{4,})/;
+/** llama.cpp and OpenRouter refuse these with a 500 or a 404, though asking again cannot help. */
+const REFUSAL_WORDS = /(support|load|decode|process).{0,20}image|image.{0,30}support|parse tool call arguments/i;
 
 const isOneOf = (kinds: Set<string>, { type, code }: Detail): boolean => kinds.has(type) || kinds.has(String(code));
 
-/** Providers send `{error: {...}}`, `{error: "..."}` or the bare fields. */
+/** Providers send `{error: {...}}`, `{error: "..."}` or the bare fields, and Gemini puts that in an array. */
 function detailOf(body: unknown): Detail {
-  const inner = isObject(body) && "error" in body ? body.error : body;
-  return Detail.safeParse(inner).data ?? { message: typeof inner === "string" ? inner : "", type: "", code: "" };
+  const outer: unknown = Array.isArray(body) ? body[0] : body;
+  const inner = isObject(outer) && "error" in outer ? outer.error : outer;
+  const detail = Detail.parse(isObject(inner) ? inner : { message: inner });
+  const message = [detail.message, detail.metadata?.raw].filter(Boolean).join(": ");
+  return { ...detail, message };
 }
 
+export const overflow = (statedWindow?: number): ModelFailure => ({
+  info: "contextWindowExceeded",
+  retryable: false,
+  statedWindow,
+});
+
 /** The failures that no repetition cures, whatever their status. */
-function lastingFailure(detail: Detail): ModelFailure | undefined {
+function lastingFailure(detail: Detail, isRefusal: boolean): ModelFailure | undefined {
+  const { param, code, type } = detail;
+  const message = detail.message.slice(0, MAX_REASON_CHARS);
   if (isOneOf(SPENT_QUOTA, detail)) return { info: "usageLimitExceeded", retryable: false };
-  if (isOneOf(OVERFLOW, detail) || OVERFLOW_WORDS.test(detail.message)) {
-    return { info: "contextWindowExceeded", retryable: false };
-  }
-  return undefined;
+  if (isOneOf(OVERFLOW, detail) || OVERFLOW_WORDS.some((words) => words.test(message)))
+    return overflow(Number(STATED_WINDOW.exec(message)?.[1]) || undefined);
+  if (!isRefusal && !REFUSAL_WORDS.test(message)) return undefined;
+  return { info: "other", retryable: false, refusal: { reason: `${param} ${code} ${type} ${message}` } };
 }
 
 const bounded = (waitMs: number): number | undefined =>
@@ -49,28 +79,38 @@ function retryAfterOf({ "retry-after-ms": ms, "retry-after": after }: IncomingHt
   return bounded(Number.isNaN(Number(after)) ? Date.parse(after) - Date.now() : Number(after) * 1000);
 }
 
-function statusFailure(httpStatusCode: number, retryAfterMs: number | undefined): ModelFailure {
-  if (httpStatusCode === 400) return { info: "other", retryable: false };
-  if (httpStatusCode === 429) {
-    const info = { responseTooManyFailedAttempts: { httpStatusCode } };
-    return { info, retryable: retryAfterMs !== undefined, rateLimited: true, retryAfterMs };
+function hintedWaitMs(message: string): number | undefined {
+  const hint = /(?:try again|retry) in ([\d.]+) ?(ms|s)/i.exec(message);
+  return hint ? bounded(Number(hint[1]) * (hint[2] === "ms" ? 1 : 1000)) : undefined;
+}
+
+function statusFailure(httpStatusCode: number, detail: Detail, retryAfterMs: number | undefined): ModelFailure {
+  const refused = { httpStatusCode };
+  if (httpStatusCode === 429 && !isOneOf(SPENT_QUOTA, detail))
+    return { info: { responseTooManyFailedAttempts: refused }, retryable: true, rateLimited: true, retryAfterMs };
+  const lasting = lastingFailure(detail, httpStatusCode === 400 || httpStatusCode === 422);
+  if (lasting) return lasting;
+  // Too many bytes are cured as too many tokens are.
+  if (httpStatusCode === 413) return overflow();
+  const info = httpStatusCode === 500 ? "internalServerError" : { httpConnectionFailed: refused };
+  return { info, retryable: true, silent: httpStatusCode >= 500, retryAfterMs };
+}
+
+export class HttpFailure extends ModelError {
+  readonly status: number;
+
+  constructor(url: string, status: number, headers: IncomingHttpHeaders, body: string) {
+    const detail = detailOf(parseJson(body) ?? body);
+    const message = detail.message || body.trim();
+    super(
+      `${url} answered with status ${status}: ${message || "no reason given"}`,
+      statusFailure(status, { ...detail, message }, retryAfterOf(headers) ?? hintedWaitMs(message)),
+    );
+    this.status = status;
   }
-  const info = httpStatusCode === 500 ? "internalServerError" : { httpConnectionFailed: { httpStatusCode } };
-  return { info, retryable: true, retryAfterMs };
 }
 
-/** A failure before any of the reply, which can therefore be repeated without telling anyone. */
-export class RequestFailure extends ModelError {}
-
-export function httpFailure(url: string, status: number, headers: IncomingHttpHeaders, body: string): ModelError {
-  const detail = detailOf(parseJson(body) ?? body);
-  const failure = lastingFailure(detail) ?? statusFailure(status, retryAfterOf(headers));
-  const message = `${url} answered with status ${status}: ${detail.message || body.trim() || "no reason given"}`;
-  const passing = failure.retryable && status >= 500;
-  return passing ? new RequestFailure(message, failure) : new ModelError(message, failure);
-}
-
-export class ConnectionFailure extends RequestFailure {
+export class ConnectionFailure extends ModelError {
   /** The system's error code, such as ECONNRESET. */
   readonly code: string | undefined;
   readonly reusedSocket: boolean;
@@ -81,29 +121,24 @@ export class ConnectionFailure extends RequestFailure {
     super(`Cannot reach ${url}: ${message || code}. Check the provider's base_url and the network.`, {
       info: { httpConnectionFailed: { httpStatusCode: statusCode } },
       retryable: true,
+      silent: true,
     });
     this.code = code;
     this.reusedSocket = reusedSocket;
   }
 }
 
-function hintedWaitMs(message: string): number | undefined {
-  const hint = /try again in ([\d.]+) ?(ms|s)/i.exec(message);
-  return hint ? bounded(Number(hint[1]) * (hint[2] === "ms" ? 1 : 1000)) : undefined;
-}
-
 /** An error that the provider reports inside a stream that began well. */
 export function reportedFailure(body: unknown): ModelError {
   const detail = detailOf(body);
   const message = detail.message || `The model failed: ${detail.code || detail.type || "no reason given"}`;
-  const lasting = lastingFailure(detail);
-  if (lasting) return new ModelError(message, lasting);
-  if (isOneOf(RATE_LIMIT, detail)) {
+  if (isOneOf(RATE_LIMIT, detail) && !isOneOf(SPENT_QUOTA, detail)) {
     const retryAfterMs = hintedWaitMs(message);
     return new ModelError(message, { info: "rateLimitExceeded", retryable: true, rateLimited: true, retryAfterMs });
   }
+  const lasting = lastingFailure(detail, REFUSED.test(detail.type) || REFUSED.test(String(detail.code)));
   const info = isOneOf(OVERLOAD, detail) ? "serverOverloaded" : "other";
-  return new ModelError(message, { info, retryable: !isOneOf(REFUSED, detail) });
+  return new ModelError(message, lasting ?? { info, retryable: true });
 }
 
 export const brokenStream = (reason: string): ModelError =>

@@ -2,6 +2,7 @@
 import type { CallItem, JsonSchema, ToolSpec } from "../protocol/model-items.ts";
 import { isObject, parseJson } from "./json.ts";
 import { legalName, MAX_NAME_LENGTH, uniqueNames } from "./names.ts";
+import { toolSchemaOf } from "./schemas/tool-schema.ts";
 import { byIdentity, newId } from "./wire.ts";
 
 export interface FlatFunction {
@@ -14,6 +15,8 @@ interface Origin {
   name: string;
   namespace?: string;
   custom?: boolean;
+  /** The parameters that are offered under another name, by their own. */
+  renamed?: Map<string, string>;
 }
 
 const TEXT_INPUT = {
@@ -29,6 +32,26 @@ const keyOf = ({ name, namespace = "" }: Origin): string => `${namespace}\0${nam
 const wantedName = ({ name, namespace }: Origin): string =>
   legalName(namespace ? `${namespace}__${name}` : name).slice(-MAX_NAME_LENGTH);
 
+/** Anthropic refuses any other name for a parameter, such as `$filter` or `ids[]`. */
+const LEGAL_PARAMETER = /^[\w.-]{1,64}$/;
+
+const rekeyed = (object: object, names: Map<string, string> | undefined): Record<string, unknown> =>
+  Object.fromEntries(Object.entries(object).map(([name, value]) => [names?.get(name) ?? name, value]));
+
+function withLegalParameters(schema: JsonSchema): { parameters: JsonSchema; renamed?: Map<string, string> } {
+  const { properties, required } = schema as { properties: object; required?: string[] };
+  const names = Object.keys(properties);
+  const illegal = names.filter((name) => !LEGAL_PARAMETER.test(name));
+  if (illegal.length === 0) return { parameters: schema };
+  const unique = uniqueNames(MAX_NAME_LENGTH, names);
+  const renamed = new Map(illegal.map((name) => [name, unique(legalName(name))]));
+  const legal = {
+    properties: rekeyed(properties, renamed),
+    required: required?.map((name) => renamed.get(name) ?? name),
+  };
+  return { parameters: { ...schema, ...legal }, renamed };
+}
+
 export class FlatTools {
   readonly functions: FlatFunction[] = [];
   readonly #origins = new Map<string, Origin>();
@@ -36,10 +59,11 @@ export class FlatTools {
 
   constructor(specs: readonly ToolSpec[]) {
     const unique = uniqueNames(MAX_NAME_LENGTH);
-    const add = (origin: Origin, description: string, parameters: JsonSchema): void => {
+    const add = (origin: Origin, description: string, schema: JsonSchema): void => {
       const name = unique(wantedName(origin));
-      this.functions.push({ name, description, parameters: { properties: {}, ...parameters, type: "object" } });
-      this.#origins.set(name, origin);
+      const { parameters, renamed } = withLegalParameters(toolSchemaOf(schema));
+      this.functions.push({ name, description, parameters });
+      this.#origins.set(name, { ...origin, renamed });
       this.#names.set(keyOf(origin), name);
     };
     // Tools outside a namespace go first and so keep their names, which instructions may mention.
@@ -63,15 +87,21 @@ export class FlatTools {
     const name = this.#names.get(keyOf(call)) ?? (wantedName(call) || "_");
     if (call.type === "custom_tool_call") return { name, input: { input: call.input } };
     const input = parseJson(call.arguments || "{}");
-    return { name, input: isObject(input) ? input : { invalid_arguments: call.arguments } };
+    if (!isObject(input)) return { name, input: { invalid_arguments: call.arguments } };
+    const renamed = this.#origins.get(name)?.renamed;
+    return { name, input: renamed ? rekeyed(input, renamed) : input };
   }
 
   /** The model's call under the tool's real name. An unknown name is kept, so that the model can be told. */
   restore(flatName: string, callId: string, json: string): CallItem & { id: string } {
-    const { name, namespace, custom } = this.#origins.get(flatName) ?? { name: flatName };
+    const { name, namespace, custom, renamed } = this.#origins.get(flatName) ?? { name: flatName };
     const call = { id: newId("fc"), call_id: callId, name, ...(namespace && { namespace }) };
+    const args = custom || renamed ? parseJson(json) : undefined;
+    if (renamed && isObject(args)) {
+      const own = new Map(renamed.entries().map(([real, offered]) => [offered, real]));
+      return { type: "function_call", ...call, arguments: JSON.stringify(rekeyed(args, own)) };
+    }
     if (!custom) return { type: "function_call", ...call, arguments: json || "{}" };
-    const args = parseJson(json);
     return {
       type: "custom_tool_call",
       ...call,

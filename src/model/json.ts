@@ -9,3 +9,11 @@ export function parseJson(text: string): unknown {
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
+const ESCAPE = /\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)|\\\\/g;
+
+/** Replaces half characters in JSON text. Providers refuse them, and old or imported histories may hold some. */
+export const wellFormedJson = (json: string): string =>
+  json.includes("\\ud") ? json.replace(ESCAPE, (whole, half) => (half ? "\\ufffd" : whole)) : json;
+
+export const requestJson = (value: unknown): string => wellFormedJson(JSON.stringify(value));

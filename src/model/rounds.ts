@@ -11,9 +11,10 @@ import {
   textOf,
 } from "../protocol/model-items.ts";
 import type { FlatTools } from "./flat-tools.ts";
-import { parseItem } from "./history.ts";
 import { uniqueNames } from "./names.ts";
+import { parseItem } from "./stored-items.ts";
 import type { ModelRequest } from "./types.ts";
+import { NO_IMAGES } from "./wire.ts";
 
 export interface AnsweredCall {
   type: "call";
@@ -21,12 +22,15 @@ export interface AnsweredCall {
   name: string;
   input: Record<string, unknown>;
   output: ContentPart[];
+  sealed: string | undefined;
 }
 
 /** What the model said, and then what it was told besides the outputs of its calls. */
 export interface Round {
   said: ({ type: "text"; text: string } | ReasoningItem | AnsweredCall)[];
   told: ContentPart[];
+  /** The effort from the model's next words on, if it changes here. */
+  effort?: string;
 }
 
 export interface Conversation {
@@ -40,13 +44,21 @@ const MAX_CALL_ID_LENGTH = 40;
 
 const text = (words: string): ContentPart => ({ type: "input_text", text: words });
 
-/** Only text that is not blank, and images: these APIs refuse the rest. */
-const partsOf = (content: ToolOutput): ContentPart[] =>
-  (typeof content === "string" ? [text(content)] : content).filter((part) =>
-    part.type === "input_image" ? part.image_url : part.text?.trim(),
-  );
-
 export const callsOf = ({ said }: Round): AnsweredCall[] => said.filter((entry) => entry.type === "call");
+
+export const joinedText = (parts: readonly object[]): string =>
+  parts.flatMap((part) => ("text" in part ? [part.text] : [])).join("\n\n");
+
+/** For the APIs whose tool results hold text only: each call's text, and what follows them, their images first. */
+export function textResults(round: Round): { results: { id: string; text: string }[]; told: ContentPart[] } {
+  const told: ContentPart[] = [];
+  const results = callsOf(round).map(({ id, output }) => {
+    const images = output.filter(({ type }) => type === "input_image");
+    if (images.length > 0) told.push(text(`Images from the tool call ${id}:`), ...images);
+    return { id, text: joinedText(output) || (images.length > 0 ? "The images follow." : "") };
+  });
+  return { results, told: [...told, ...round.told] };
+}
 
 class Arranger {
   readonly system: string[] = [];
@@ -60,15 +72,17 @@ class Arranger {
   readonly #uniqueId = uniqueNames(MAX_CALL_ID_LENGTH);
   readonly #tools: FlatTools;
   readonly #legalId: (id: string) => string;
+  readonly #images: boolean;
 
-  constructor(tools: FlatTools, legalId: (id: string) => string) {
+  constructor(tools: FlatTools, legalId: (id: string) => string, images: boolean) {
+    this.#images = images;
     this.#tools = tools;
     this.#legalId = legalId;
     this.rounds = [this.#round];
   }
 
   message({ role, content }: MessageItem): void {
-    const parts = partsOf(content);
+    const parts = this.#partsOf(content);
     const words = textOf(parts);
     if (role === "user") this.#tell(parts);
     else if (!words) return;
@@ -90,7 +104,14 @@ class Arranger {
       return;
     }
     const id = this.#uniqueId(this.#legalId(item.call_id));
-    const call: AnsweredCall = { type: "call", id, name, input, output: [text("The call was aborted.")] };
+    const call: AnsweredCall = {
+      type: "call",
+      id,
+      name,
+      input,
+      output: [text("The call was aborted.")],
+      sealed: item.sealed,
+    };
     this.#unanswered.set(item.call_id, call);
     this.#say(call);
   }
@@ -98,11 +119,22 @@ class Arranger {
   output({ call_id, output }: OutputItem): void {
     const call = this.#unanswered.get(call_id);
     this.#unanswered.delete(call_id);
-    if (!call) this.#tell([text(`[Output of call ${call_id}]`), ...partsOf(output)]);
+    if (!call) this.#tell([text(`[Output of call ${call_id}]`), ...this.#partsOf(output)]);
     else {
-      call.output = partsOf(output);
+      call.output = this.#partsOf(output);
       this.#answered ||= this.#round.said.includes(call);
     }
+  }
+
+  changeEffort(effort: string | undefined): void {
+    this.#round.effort = effort ?? this.#round.effort;
+  }
+
+  /** Only text that is not blank, and images: these APIs refuse the rest. */
+  #partsOf(content: ToolOutput): ContentPart[] {
+    return (typeof content === "string" ? [text(content)] : content)
+      .filter((part) => (part.type === "input_image" ? part.image_url : part.text?.trim()))
+      .map((part) => (part.type === "input_image" && !this.#images ? text(NO_IMAGES) : part));
   }
 
   #say(entry: Round["said"][number]): void {
@@ -124,13 +156,14 @@ class Arranger {
 
 /** Items of other types, such as those of OpenAI's hosted tools, have no counterpart and are left out. */
 export function conversationOf(request: ModelRequest, tools: FlatTools, legalId: (id: string) => string): Conversation {
-  const arranger = new Arranger(tools, legalId);
+  const arranger = new Arranger(tools, legalId, request.profile.images);
   for (const json of request.input) {
     const item = parseItem(json);
     if (item.type === "message") arranger.message(item);
     else if (item.type === "reasoning") arranger.reasoning(item);
     else if (isCall(item)) arranger.call(item);
     else if (isOutput(item)) arranger.output(item);
+    else if (item.type === "configuration_update") arranger.changeEffort(item.reasoning?.effort);
   }
   const { system, rounds } = arranger;
   // A conversation must begin and end with the user.

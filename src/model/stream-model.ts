@@ -1,11 +1,12 @@
-// Asks a provider for one reply, repeating in silence the requests that fail before any of it has come.
+// Asks a provider for one reply. Whether to ask again is the turn's decision; only a stale connection, a stale key and a
+// lack of descriptors are dealt with here.
 import type { ClientRequest } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../protocol/errors.ts";
 import type { Provider } from "../protocol/runtime.ts";
-import { type Endpoint, endpointOf, withoutSecrets } from "./endpoint.ts";
+import { headersOf, keyOf, urlOf, withoutSecrets } from "./endpoint.ts";
 import { readReply } from "./exchange.ts";
-import { ConnectionFailure, finalFailure, RequestFailure } from "./failures.ts";
+import { ConnectionFailure, finalFailure, HttpFailure } from "./failures.ts";
 import { responses } from "./responses/wire.ts";
 import { dropIdleSockets, makeRoom, type Route, routeTo } from "./routes.ts";
 import { releaseSocket, reserveSocket } from "./sockets.ts";
@@ -32,12 +33,10 @@ interface Call {
   listener: ModelListener;
   signal: AbortSignal;
   wire: Wire;
-  endpoint: Endpoint;
+  url: URL;
+  key: string | null;
   route: Route;
 }
-
-/** The wait before retry number `retry`, counted from 1. Jitter keeps a thousand turns from returning together. */
-const backoffMs = (retry: number): number => Math.min(200 * 2 ** (retry - 1), 30_000) * (0.75 + Math.random() / 2);
 
 /** A listener may abort from within a callback, while the rest of an event is still being decoded. */
 function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
@@ -63,14 +62,14 @@ function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
   };
 }
 
-function open({ route, endpoint: { url, headers }, provider }: Call, body: Body): ClientRequest {
+function open({ route, url, key, provider, wire, request }: Call, body: Body): ClientRequest {
   const length = body.reduce((total, piece) => total + Buffer.byteLength(piece), 0);
   makeRoom(route);
   try {
     return route.request(url, {
       method: "POST",
       agent: route.agent,
-      headers: { ...headers, "content-length": length },
+      headers: { ...headersOf(provider, wire, request, key), "content-length": length },
     });
   } catch (error) {
     throw finalFailure(`${messageOf(error)}. Check the key and headers of the provider "${provider.id}".`);
@@ -79,7 +78,7 @@ function open({ route, endpoint: { url, headers }, provider }: Call, body: Body)
 
 /** Takes over a reserved socket. The body is built only now, so that a queued request holds no copy of the history. */
 function send(call: Call): Promise<ModelReply> {
-  const { provider, listener, signal } = call;
+  const { provider, url, listener, signal } = call;
   try {
     signal.throwIfAborted();
     const { body, decoder } = call.wire.prepare(call.request, guarded(listener, signal));
@@ -87,24 +86,23 @@ function send(call: Call): Promise<ModelReply> {
     for (const piece of body) request.write(piece);
     request.end();
     const idleTimeoutMs = provider.streamIdleTimeoutMs;
-    return readReply(request, { label: call.endpoint.label, decoder, listener, idleTimeoutMs, signal });
+    return readReply(request, { label: url.origin + url.pathname, decoder, listener, idleTimeoutMs, signal });
   } catch (error) {
     releaseSocket();
     throw error;
   }
 }
 
-async function sendWithRetries(call: Call): Promise<ModelReply> {
+async function sendAfresh(call: Call): Promise<ModelReply> {
   const { provider, signal } = call;
-  let retries = 0;
   let staleSockets = 0;
+  let staleKeys = 0;
   let starvedMs = 0;
   for (;;) {
     await reserveSocket(call.request.caller.sessionId, signal);
     try {
       return await send(call);
     } catch (error) {
-      if (!(error instanceof RequestFailure)) throw error;
       const { code, reusedSocket } = error instanceof ConnectionFailure ? error : {};
       if (reusedSocket && staleSockets++ < MAX_STALE_SOCKETS) {
         // The pool hands out its newest connection, so the others have been idle longer still.
@@ -112,11 +110,17 @@ async function sendWithRetries(call: Call): Promise<ModelReply> {
       } else if ((code === "EMFILE" || code === "ENFILE") && starvedMs < provider.streamIdleTimeoutMs) {
         starvedMs += DESCRIPTOR_WAIT_MS;
         await sleep(DESCRIPTOR_WAIT_MS, undefined, { signal });
-      } else if (retries++ < provider.requestMaxRetries) {
-        await sleep(error.failure.retryAfterMs ?? backoffMs(retries), undefined, { signal });
+      } else if (error instanceof HttpFailure && error.status === 401 && provider.auth && staleKeys++ === 0) {
+        call.key = await keyOf(provider, call.key);
       } else throw error;
     }
   }
+}
+
+/** The error as it may be shown, with the item that it names. */
+function explained({ message, failure }: ModelError, { provider, key, wire, request }: Call): ModelError {
+  if (failure.refusal) failure.refusal.itemIndex = wire.refusedIndex?.(request, failure.refusal.reason);
+  return new ModelError(withoutSecrets(provider, key, message).slice(0, MAX_MESSAGE_CHARS).toWellFormed(), failure);
 }
 
 /** Rejects with a `ModelError`, with the signal's reason, or with whatever the listener throws. */
@@ -128,14 +132,22 @@ export async function streamModel(
 ): Promise<ModelReply> {
   // The caller's history may grow while the request waits its turn.
   request.input = request.input.slice();
+  const wire = await WIRES[provider.wireApi]();
+  const url = urlOf(provider, wire.path);
+  const call = {
+    provider,
+    request,
+    listener,
+    signal,
+    wire,
+    url,
+    key: await keyOf(provider),
+    route: await routeTo(url),
+  };
   try {
-    const wire = await WIRES[provider.wireApi]();
-    const endpoint = endpointOf(provider, wire, request.caller);
-    const route = await routeTo(endpoint.url);
-    return await sendWithRetries({ provider, request, listener, signal, wire, endpoint, route });
+    return await sendAfresh(call);
   } catch (error) {
     signal.throwIfAborted();
-    if (!(error instanceof ModelError)) throw error;
-    throw new ModelError(withoutSecrets(provider, error.message).slice(0, MAX_MESSAGE_CHARS), error.failure);
+    throw error instanceof ModelError ? explained(error, call) : error;
   }
 }

@@ -4,15 +4,19 @@ import type { ErrorInfo } from "../protocol/items.ts";
 import type { JsonSchema, ModelItem, TokenCounts, ToolSpec } from "../protocol/model-items.ts";
 import type { Provider } from "../protocol/runtime.ts";
 import type { ReasoningSummary } from "../protocol/settings.ts";
+import type { ModelProfile } from "./catalogue/catalogue.ts";
 
 export interface ModelRequest {
   model: string;
+  profile: ModelProfile;
   instructions: string;
   /** The history, each `ModelItem` already as JSON, so that a long one is not serialised again for every request. */
   input: readonly string[];
   /** The same array for as long as the tools are unchanged, so that its translation can be cached by identity. */
   tools: readonly ToolSpec[];
+  /** For a model that takes effort updates, the effort before the first of them. */
   effort: string | null;
+  verbosity: string | null;
   summary: ReasoningSummary | null;
   serviceTier: string | null;
   outputSchema: JsonSchema | null;
@@ -41,6 +45,8 @@ export interface ModelReply {
   usage: TokenCounts | null;
   /** The reply stopped at the limit on output tokens. */
   truncated: boolean;
+  /** What stopped it was the end of the context window. */
+  windowFull?: boolean;
 }
 
 export type StreamModel = (
@@ -50,13 +56,33 @@ export type StreamModel = (
   signal: AbortSignal,
 ) => Promise<ModelReply>;
 
+export interface ModelProfiles {
+  /** Undefined if the provider has to be asked first. */
+  known(provider: Provider, model: string): ModelProfile | undefined;
+  /** Never rejects: a provider that does not answer leaves the catalogue's word. */
+  learn(provider: Provider, model: string): Promise<ModelProfile>;
+}
+
+/** The provider will not take the request as it is. */
+export interface Refusal {
+  /** All that it said of the cause. */
+  reason: string;
+  /** The position in the request's `input` of the item that it named. */
+  itemIndex?: number;
+}
+
 export interface ModelFailure {
   info: ErrorInfo;
   /** Whether the whole attempt is worth repeating, up to the provider's `streamMaxRetries`. */
   retryable: boolean;
+  /** None of the reply had come, so the first `requestMaxRetries` repeats need not be announced. */
+  silent?: boolean;
   /** A passing rate limit, as opposed to a spent quota. */
   rateLimited?: boolean;
   retryAfterMs?: number;
+  refusal?: Refusal;
+  /** The context window, if the error for an overflow gives it. */
+  statedWindow?: number;
 }
 
 export class ModelError extends Error {

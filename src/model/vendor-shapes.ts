@@ -28,7 +28,7 @@ export type VendorShapes = All<
     Reads<typeof chat.Chunk, ChatCompletionChunk>,
     Reads<typeof chat.Usage, CompletionUsage>,
     Reads<typeof chat.Delta, ChatCompletionChunk.Choice.Delta, `reasoning${"" | "_content" | "_details"}`>,
-    Reads<typeof chat.CallPiece, ChatCompletionChunk.Choice.Delta.ToolCall>,
+    Reads<typeof chat.CallPiece, ChatCompletionChunk.Choice.Delta.ToolCall, "extra_content">,
     Reads<typeof anthropic.MessageStart, Anthropic.RawMessageStartEvent>,
     Reads<typeof anthropic.MessageDelta, Anthropic.RawMessageDeltaEvent>,
     Reads<typeof anthropic.Usage, Anthropic.Usage | Anthropic.MessageDeltaUsage>,

@@ -22,9 +22,11 @@ export type Body = (string | Buffer)[];
 export interface Wire {
   /** Follows the provider's base URL. */
   path: string;
-  headers(key: string | null): Record<string, string>;
+  headers(key: string | null, request: ModelRequest): Record<string, string>;
   /** The decoder lives as long as the stream, so it must not keep the body or a parsed history. */
   prepare(request: ModelRequest, sink: ReplySink): { body: Body; decoder: Decoder };
+  /** The position in `request.input` of the item that a refusal names. */
+  refusedIndex?(request: ModelRequest, reason: string): number | undefined;
 }
 
 export const bearer = (key: string | null): Record<string, string> => (key ? { authorization: `Bearer ${key}` } : {});
@@ -59,6 +61,8 @@ export function byIdentity<Source extends object, Result>(
     return results.get(source) as Result;
   };
 }
+
+export const NO_IMAGES = "[An image was left out, because this model reads only text.]";
 
 /** An id for an item or call that its provider gave none. */
 export const newId = (prefix: string): string => `${prefix}_${crypto.randomUUID().replaceAll("-", "")}`;

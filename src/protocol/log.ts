@@ -11,17 +11,39 @@ export type LogEntry =
   /** An item of the model's history. */
   | { kind: "model"; item: ModelItem /** It belongs to the reply that made the calls before it. */; sameReply?: true }
   /** Instructions and surroundings for the model. Many threads have the same, so it is stored once. */
-  | { kind: "context"; items: ModelItem[]; section?: string }
+  | { kind: "context"; items: ModelItem[]; section?: string; annotation?: Annotation }
   /** The model's history starts afresh with the entries that follow. */
   | { kind: "compacted" }
   /** `spent` is what this entry adds to the thread's own count, against which budgets are held. */
   | { kind: "usage"; turnId: string; usage: TokenUsage; spent: number };
 
+/** Input that is in the client's view, but that no UserPromptSubmit hook had seen when its turn ended. */
+export interface WithheldInput {
+  type: "withheld";
+  prompt: string;
+  items: ModelItem[];
+}
+
+/** A fact about the model's history that is no part of any request. */
+export type Annotation =
+  | WithheldInput
+  /** The hooks have seen the oldest withheld input. */
+  | { type: "checked" }
+  /** The effort that requests name from here on. A later change of effort is an item. */
+  | { type: "effort"; effort: string }
+  /** The provider refused the history as it stands here. */
+  | { type: "refused" }
+  /** A subagent was forked here, so the calls that are open go on in its parent. */
+  | { type: "spawned" };
+
+export const annotated = (annotation: Annotation): EntryOf<"context"> => ({ kind: "context", items: [], annotation });
+
 export type EntryOf<Kind extends LogEntry["kind"]> = Extract<LogEntry, { kind: Kind }>;
 
 /** Input that is committed, but that the model has not been given yet. */
 export type Pending =
-  | { kind: "input"; id: string; item: Item<"userMessage">; modelItems: ModelItem[] }
+  /** `unchecked` input must pass the thread's hooks first. */
+  | { kind: "input"; id: string; item: Item<"userMessage">; modelItems: ModelItem[]; unchecked?: boolean }
   /** Mail that `wakes` starts a turn in an idle agent. */
   | { kind: "mail"; id: string; modelItems: ModelItem[]; wakes: boolean };
 
@@ -29,21 +51,40 @@ export type Mail = Extract<Pending, { kind: "mail" }>;
 
 /** The entries that move pending input into the history. */
 export function deliveryOf(pending: Pending, turnId: string): LogEntry[] {
-  const entries = pending.modelItems.map((item): LogEntry => ({ kind: "model", item }));
-  return pending.kind === "input" ? [{ kind: "item", turnId, item: pending.item }, ...entries] : entries;
+  const items = pending.modelItems;
+  const entries = items.map((item): LogEntry => ({ kind: "model", item }));
+  if (pending.kind === "mail") return entries;
+  const { item, unchecked } = pending;
+  return [
+    { kind: "item", turnId, item },
+    ...(unchecked ? [annotated({ type: "withheld", prompt: wordsOf(item), items })] : entries),
+  ];
 }
 
-export const TURN_ABORTED: ModelItem = textMessage(
+const TURN_ABORTED: ModelItem = textMessage(
   "user",
   "<turn_aborted>\nThe previous turn was stopped before its end. A command or tool call from it may have partly run: " +
     "check before you rely on it or repeat it.\n</turn_aborted>",
 );
 
-/** Ends a turn that a fork took while it was open. */
-export const closingOf = (turnId: string, atMs: number): LogEntry[] => [
-  { kind: "model", item: TURN_ABORTED },
-  { kind: "turnEnded", turnId, atMs, status: "interrupted", error: null },
-];
+/** What the model is told where a turn stops short. A subagent's parent has not stopped, so it is told nothing. */
+export const breakInHistory = (forSubagent: boolean): EntryOf<"model" | "context"> =>
+  forSubagent ? annotated({ type: "spawned" }) : { kind: "model", item: TURN_ABORTED };
+
+/**
+ * The entries that end a turn, whether its session, a crash repair or a fork ends it. Input that was acknowledged
+ * joins the history, though no model has seen it.
+ */
+export function endOfTurn(
+  end: Omit<EntryOf<"turnEnded">, "kind">,
+  { undelivered = [], forSubagent = false }: { undelivered?: readonly Pending[]; forSubagent?: boolean } = {},
+): LogEntry[] {
+  return [
+    ...undelivered.flatMap((pending) => deliveryOf(pending, end.turnId)),
+    ...(end.status === "interrupted" && !end.crashed ? [breakInHistory(forSubagent)] : []),
+    { kind: "turnEnded", ...end },
+  ];
+}
 
 const MAX_PREVIEW_LENGTH = 1000;
 

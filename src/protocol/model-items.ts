@@ -20,10 +20,14 @@ export interface ReasoningItem {
   encrypted_content?: string | null;
 }
 
-export type CallItem = { id?: string; call_id: string; name: string; namespace?: string } & (
-  | { type: "function_call"; arguments: string }
-  | { type: "custom_tool_call"; input: string }
-);
+export type CallItem = {
+  id?: string;
+  call_id: string;
+  name: string;
+  namespace?: string;
+  /** What the provider that made the call wants back with it, and no other may be sent. */
+  sealed?: string;
+} & ({ type: "function_call"; arguments: string } | { type: "custom_tool_call"; input: string });
 
 export type ToolOutput = string | ContentPart[];
 
@@ -33,8 +37,14 @@ export interface OutputItem {
   output: ToolOutput;
 }
 
+/** Changes the effort from here on, without changing the request's cached prefix. */
+export interface EffortUpdate {
+  type: "configuration_update";
+  reasoning?: { effort?: string };
+}
+
 /** Items of other types (injected, imported, or from a hosted tool) are kept and replayed untouched. */
-export type ModelItem = MessageItem | ReasoningItem | CallItem | OutputItem;
+export type ModelItem = MessageItem | ReasoningItem | CallItem | OutputItem | EffortUpdate;
 
 const Parts = z.array(z.looseObject({ type: z.string() }));
 const Output = z.looseObject({ call_id: z.string(), output: z.union([z.string(), Parts]) });

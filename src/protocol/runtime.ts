@@ -2,6 +2,16 @@
 import type { SandboxMode } from "./sandbox-mode.ts";
 import type { ThreadSettings } from "./settings.ts";
 
+/** A program that prints a provider's key. */
+export interface AuthCommand {
+  command: string;
+  args: string[];
+  cwd: string;
+  timeoutMs: number;
+  /** Zero keeps a key until it is refused. */
+  refreshIntervalMs: number;
+}
+
 export interface Provider {
   id: string;
   name: string;
@@ -10,6 +20,7 @@ export interface Provider {
   /** The variable that holds the key. It is read when a request is sent. */
   envKey: string | null;
   bearerToken: string | null;
+  auth: AuthCommand | null;
   headers: Record<string, string>;
   /** Header name to variable name. */
   envHeaders: Record<string, string>;
@@ -101,11 +112,21 @@ export interface AgentLimits {
   roles: Record<string, AgentRole>;
 }
 
+export interface ModelOverride {
+  toolStyle?: "native" | "functions";
+  images?: boolean;
+  maxOutputTokens?: number;
+}
+
 export interface RuntimeConfig {
   provider: Provider;
-  /** The part of the model's context window that a conversation may fill. */
-  contextWindow: number;
-  autoCompactTokenLimit: number;
+  /** These three are null where the config leaves them to the model's profile. */
+  contextWindow: number | null;
+  autoCompactTokenLimit: number | null;
+  verbosity: string | null;
+  /** What the config says of some models, above what the catalogue and their servers say. */
+  modelOverrides: Record<string, ModelOverride>;
+  toolOutputTokenLimit: number;
   compactPrompt: string | null;
   unloadDelayMs: number;
   /** AGENTS.md files, from the most general to the most specific. */

@@ -4,7 +4,8 @@ import type {
   MessageCreateParams,
   RawContentBlockDelta,
 } from "@anthropic-ai/sdk/resources/messages";
-import { type Dialect, flatCall, INPUT_TOKENS, OUTPUT_TOKENS } from "./dialect.ts";
+import { type Dialect, flatCall, INPUT_TOKENS, OUTPUT_TOKENS, thoughtOf } from "./dialect.ts";
+import { checkAnthropic, signatureFor } from "./rules/anthropic.ts";
 import { nextId, type ScriptItem } from "./steps.ts";
 
 const blocksOf = <Block>(content: string | Block[] = []): (Block | { type: "text"; text: string })[] =>
@@ -27,7 +28,8 @@ export const anthropic: Dialect = {
       blocksOf<ContentBlockParam>(content).flatMap((block) => itemsOf(role, block)),
     );
   },
-  begin(send) {
+  check: (request) => checkAnthropic(request as never, request.headers),
+  begin(send, request) {
     let blocks = 0;
     let stop_reason = "end_turn";
     const stream = (content_block: object, deltas: RawContentBlockDelta[]): void => {
@@ -47,6 +49,11 @@ export const anthropic: Dialect = {
           { type: "text", text: "" },
           pieces.map((text) => ({ type: "text_delta", text })),
         ),
+      think: (item) =>
+        stream({ type: "thinking", thinking: "" }, [
+          { type: "thinking_delta", thinking: thoughtOf(item) },
+          { type: "signature_delta", signature: signatureFor(request as never, request.messages as never) },
+        ]),
       item(item): void {
         const { id, name, json = "" } = flatCall(item);
         stop_reason = "tool_use";

@@ -4,7 +4,8 @@ import type {
   ChatCompletionCreateParams,
   ChatCompletionMessageParam,
 } from "openai/resources/chat/completions";
-import { type Dialect, flatCall, INPUT_TOKENS, OUTPUT_TOKENS } from "./dialect.ts";
+import { type Dialect, flatCall, INPUT_TOKENS, OUTPUT_TOKENS, thoughtOf } from "./dialect.ts";
+import { checkChat, isGemini } from "./rules/chat.ts";
 import { nextId, type ScriptItem } from "./steps.ts";
 
 const usage = {
@@ -31,7 +32,8 @@ function itemsOf(message: ChatCompletionMessageParam): ScriptItem[] {
 
 export const chat: Dialect = {
   inputOf: (body) => (body as ChatCompletionCreateParams).messages.flatMap(itemsOf),
-  begin(send) {
+  check: (request) => checkChat(request as unknown as ChatCompletionCreateParams),
+  begin(send, { model }) {
     const head = { id: nextId("chatcmpl"), object: "chat.completion.chunk", created: 0, model: "scripted" } as const;
     let calls = 0;
     const chunk = (delta: ChatCompletionChunk.Choice.Delta, finish_reason: "stop" | "tool_calls" | null = null): void =>
@@ -41,9 +43,14 @@ export const chat: Dialect = {
       say(pieces): void {
         for (const content of pieces) chunk({ content });
       },
+      think: (item) => chunk({ reasoning_content: thoughtOf(item) } as ChatCompletionChunk.Choice.Delta),
       item(item): void {
         const { id, name, json } = flatCall(item);
-        chunk({ tool_calls: [{ index: calls++, id, type: "function", function: { name, arguments: json } }] });
+        const signed = isGemini(model) &&
+          calls === 0 && { extra_content: { google: { thought_signature: `signed:${id}` } } };
+        chunk({
+          tool_calls: [{ index: calls++, id, type: "function", function: { name, arguments: json }, ...signed }],
+        });
       },
       end(): void {
         chunk({}, calls > 0 ? "tool_calls" : "stop");

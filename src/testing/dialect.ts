@@ -1,11 +1,13 @@
 // What the scripted model must know of a wire format.
-import type { ScriptItem } from "./steps.ts";
+import type { ScriptItem, ScriptRequest } from "./steps.ts";
 
 /** Sends one server-sent event, named after its `type` if it has one. */
 export type Send = (event: object | "[DONE]") => void;
 
 export interface ReplyWriter {
   say(pieces: string[]): void;
+  /** For the formats whose reasoning is not an item like any other. */
+  think?(reasoning: ScriptItem): void;
   item(item: ScriptItem): void;
   end(): void;
 }
@@ -13,7 +15,9 @@ export interface ReplyWriter {
 export interface Dialect {
   /** The conversation in a request's body as Responses items, so that one script serves every format. */
   inputOf(body: unknown): ScriptItem[];
-  begin(send: Send): ReplyWriter;
+  /** Throws a `BrokenRule` for a request that the real API refuses. */
+  check(request: ScriptRequest): void;
+  begin(send: Send, request: ScriptRequest): ReplyWriter;
 }
 
 /** Every reply reports this usage. */
@@ -30,3 +34,6 @@ export function flatCall({ type, call_id, name, namespace, arguments: json, inpu
     throw new Error(`only Responses can carry a ${type} item`);
   return { id: call_id, name: namespace ? `${namespace}__${name}` : name, json: json ?? JSON.stringify({ input }) };
 }
+
+export const thoughtOf = ({ summary }: ScriptItem): string =>
+  (summary as { text: string }[]).map(({ text }) => text).join("") || "…";

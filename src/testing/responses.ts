@@ -1,5 +1,6 @@
 // The scripted model's side of the Responses API.
 import { type Dialect, INPUT_TOKENS, OUTPUT_TOKENS } from "./dialect.ts";
+import { checkResponses } from "./rules/responses.ts";
 import { nextId, type ScriptItem, type ScriptRequest } from "./steps.ts";
 
 const usage = {
@@ -12,6 +13,7 @@ const usage = {
 
 export const responses: Dialect = {
   inputOf: (body) => (body as ScriptRequest).input,
+  check: checkResponses,
   begin(send) {
     const id = nextId("resp");
     const output: ScriptItem[] = [];

@@ -24,7 +24,7 @@ export interface ScriptRequest {
   tools: ToolSpec[];
   prompt_cache_key?: string;
   reasoning?: { effort?: string; summary?: string };
-  text?: { format?: { type: string; name: string; strict: boolean; schema: JsonSchema } };
+  text?: { verbosity?: string; format?: { type: string; name: string; strict: boolean; schema: JsonSchema } };
   /** Not enumerable, so it stays out of comparisons and JSON. */
   headers: IncomingHttpHeaders;
   [field: string]: unknown;

@@ -19,7 +19,7 @@ export interface TurnContext {
   readonly thread: ThreadIdentity;
   readonly config: ThreadConfig;
   readonly turnId: string;
-  /** Aborts when the turn is interrupted or fails, never when it completes. */
+  /** Aborts if the turn is interrupted or fails while this call or hook runs, and never afterwards. */
   readonly signal: AbortSignal;
   /** Sends a notification; the session adds `threadId` and `turnId`. It still works after the turn. */
   notify(method: string, params: Record<string, unknown>): void;

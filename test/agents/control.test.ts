@@ -172,9 +172,7 @@ test("an ephemeral tree forks, mails and lists without the store, and goes with 
   const client = await site.launch();
   const root = await client.start({ ephemeral: true });
   await client.turn(root, "EARLIER_WORDS");
-  expect(JSON.stringify(site.asked("/root/a")[0].input)).toMatch(
-    /EARLIER_WORDS.*outcome is unknown.*<turn_aborted>.*task a/,
-  );
+  expect(JSON.stringify(site.asked("/root/a")[0].input)).toMatch(/EARLIER_WORDS.*spawned you made this call.*task a/);
   expect(holds(site.asked("/root")[1], "AN_ANSWER")).toBe(true);
   expect(Object.keys(await treeOf(client, root))).toEqual(["/root", "/root/a"]);
   expect((await client.call("thread/list", { parentThreadId: root })).data).toEqual([]);

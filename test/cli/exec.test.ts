@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { call, raw, say, textsOf } from "../../src/testing/index.ts";
 import { agentSite, collab, shell, spawn } from "../support/agents.ts";
+import { PIXEL } from "../support/images.ts";
 import { processesIn } from "../support/processes.ts";
 import { holds, lastUserText, makeSite } from "../support/site.ts";
 import { exec, heddle } from "./support.ts";
@@ -90,7 +91,7 @@ test("piped input, an image, an output schema and a second folder all reach the 
   const schema = { type: "object", properties: { ok: { type: "boolean" } } };
   mkdirSync(join(site.root, "extra"));
   writeFileSync(join(site.root, "schema.json"), `\uFEFF${JSON.stringify(schema)}\r\n`);
-  writeFileSync(join(site.root, "a.png"), Buffer.from("89504e470d0a1a0a00000000", "hex"));
+  writeFileSync(join(site.root, "a.png"), PIXEL);
   const flags = "-C work -s workspace-write --add-dir extra -i a.png --output-schema schema.json".split(" ");
   const { stdout } = await exec(site, [...flags, "Sum up"], { stdin: "\uFEFFpiped\n", cwd: site.root });
 

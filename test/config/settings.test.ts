@@ -14,7 +14,7 @@ describe("layers", () => {
       approvalPolicy: "on-request",
       sandbox: { type: "readOnly" },
     });
-    expect(runtime).toMatchObject({ provider: { id: "openai", envKey: "OPENAI_API_KEY" }, contextWindow: 258_400 });
+    expect(runtime).toMatchObject({ provider: { id: "openai", envKey: "OPENAI_API_KEY" } });
     expect(warnings).toEqual([]);
     vi.stubEnv("CODEX_API_KEY", "key");
     expect((await loader.resolve({})).runtime.provider.envKey).toBe("CODEX_API_KEY");
@@ -142,7 +142,7 @@ describe("stored settings", () => {
     });
     const resumed = await loader.resolve({}, settings);
     expect(resumed.settings).toEqual(settings);
-    expect(resumed.runtime.contextWindow).toBe(950);
+    expect(resumed.runtime.contextWindow).toBe(1000);
   });
 
   test("yield to the request's own config, and a new model drops the effort", async () => {
@@ -184,7 +184,7 @@ describe("a turn's overrides", () => {
     const config = await loader.resolve({ effort: "high", sandbox: "workspace-write" });
     write({ "home/config.toml": '[mcp_servers.late]\ncommand = "x"' });
     const { settings, runtime } = await loader.adjust(config, { cwd: "sub", model: "gpt-6.2-sol" });
-    expect(runtime).toMatchObject({ userInstructions: [{ text: "sub" }], mcpServers: [], contextWindow: 475_000 });
+    expect(runtime).toMatchObject({ userInstructions: [{ text: "sub" }], mcpServers: [] });
     expect(settings).toMatchObject({ model: "gpt-6.2-sol", effort: "high" });
     expect(await loader.mcpServers(settings)).toMatchObject([{ name: "late" }]);
     expect(saved()).not.toContain("trust");

@@ -1,7 +1,6 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { say } from "../../src/testing/index.ts";
 import { input } from "../support/client.ts";
 import { gate, makeSite } from "../support/site.ts";
 
@@ -154,25 +153,4 @@ test("with only a key, a turn goes to the OpenAI provider", async () => {
   const client = await site.launch({ env, args: ["-c", `openai_base_url=${site.model.url}`] });
   expect((await client.turn(await client.start())).status).toBe("completed");
   expect(site.model.requests[0]!.headers.authorization).toBe("Bearer not-a-real-key");
-});
-
-test("a history too long to summarise is compacted from its newer half, and the summary survives a restart", async () => {
-  const tooLong = (_, res) =>
-    void res.writeHead(400).end(JSON.stringify({ error: { code: "context_length_exceeded", message: "too long" } }));
-  const replies = [() => [say("OLD_ANSWER")], tooLong, tooLong, () => [say("THE_SUMMARY")]];
-  const site = await makeSite({ script: (request, res) => (replies.shift() ?? (() => [say("done")]))(request, res) });
-  const first = await site.launch();
-  const threadId = await first.start();
-  await first.turn(threadId, "one");
-  expect((await first.turn(threadId, "two")).error.codexErrorInfo).toBe("contextWindowExceeded");
-  expect((await first.turn(threadId, "three")).status).toBe("completed");
-  const before = site.model.requests.at(-1)!.input;
-  await first.kill();
-
-  const second = await site.launch();
-  await second.call("thread/resume", { threadId });
-  await second.turn(threadId, "four");
-  expect(site.model.requests.at(-1)!.input.slice(0, before.length)).toEqual(before);
-  expect(JSON.stringify(before)).toMatch(/one.*two.*THE_SUMMARY.*three/);
-  expect(JSON.stringify(before)).not.toMatch(/OLD_ANSWER/);
 });

@@ -37,7 +37,8 @@ test("a watcher that comes late still gets the start-up, and is told how much ha
   const [session] = await sessionsOf(client, threadId);
   expect(statesOf(session).slice(0, 4)).toEqual(START_UP);
   expect(session.transitions).toHaveLength(48);
-  expect(session.gap).toEqual({ index: 4, length: 4 + 40 * 2 - 48 });
+  // The first turn also waits for the model's profile.
+  expect(session.gap).toEqual({ index: 4, length: 4 + 1 + 40 * 2 - 48 });
   expect(session.transitions.slice(-2)).toMatchObject([
     { event: "turn.start", state: "Registered.Running.Sampling" },
     { state: "Registered.Idle" },
@@ -148,6 +149,7 @@ test("Stately's inspector gets a definition that XState can build, and each tran
   expect(snapshots().map(({ value }) => machine.resolveState({ value }).value)).toEqual([
     ...START_UP.slice(0, 3),
     { Registered: "Idle" },
+    { Registered: { Running: "Preparing" } },
     { Registered: { Running: "Sampling" } },
     { Registered: "Idle" },
     "ShuttingDown",

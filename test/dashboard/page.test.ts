@@ -45,7 +45,15 @@ test("a thread is started, followed through its states, scrubbed back and forked
 
   reply.open();
   await page.lit("Idle");
-  expect(await page.steps()).toEqual(["Configuring", "Creating", "AwaitingFirstEvent", "Idle", "Sampling", "Idle"]);
+  expect(await page.steps()).toEqual([
+    "Configuring",
+    "Creating",
+    "AwaitingFirstEvent",
+    "Idle",
+    "Preparing",
+    "Sampling",
+    "Idle",
+  ]);
 
   await page.getByRole("slider").press("Home");
   await page.lit("Configuring");

@@ -6,6 +6,7 @@ import { connect } from "../../src/store/sqlite/connection.ts";
 import { MIGRATIONS } from "../../src/store/sqlite/migrations.ts";
 import { say } from "../../src/testing/index.ts";
 import { input } from "../support/client.ts";
+import { dataUrl, picture } from "../support/images.ts";
 import { holds, makeSite } from "../support/site.ts";
 import { bytesIn, filesHolding, tableSizes } from "../support/store.ts";
 
@@ -37,14 +38,15 @@ test("a fork can be cut before the nth user message, or taken as if interrupted 
 test("forks add no entries, and an image is stored once however often it is sent", async () => {
   const site = await makeSite();
   const client = await site.launch();
-  const url = `data:image/png;base64,${randomBytes(750_000).toString("base64")}`;
+  const url = dataUrl(await picture(1000, 750, { noise: true }).png().toBuffer());
   const threadId = await client.start();
+  await client.turn(threadId);
   for (let count = 0; count < 4; count++)
     await client.turn(threadId, "", { input: [...input("look"), { type: "image", url }] });
   const { entries } = tableSizes(site.home);
   for (let count = 0; count < 20; count++) await client.call("thread/fork", { threadId, excludeTurns: true });
   expect(tableSizes(site.home).entries).toBe(entries);
-  expect((await client.turns(threadId))[3].items[0].content[1].url).toBe(url);
+  expect((await client.turns(threadId))[4].items[0].content[1].url).toBe(url);
   await client.stop();
   expect(bytesIn(site.home)).toBeLessThan(1_400_000);
 });

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from "vitest";
 import { MAX_REPLY_ITEMS } from "../../src/model/stream-model.ts";
 import { call, pause, say } from "../../src/testing/index.ts";
-import { ask, events, failureOf, httpError, inTurn, modelWith, providerAt, sse } from "./harness.ts";
+import { ask, events, failureOf, httpError, modelWith, providerAt, sse } from "./harness.ts";
 
 const failed = (code: string, message = "scripted failure") =>
   events({ type: "response.failed", response: { error: { code, message } } });
@@ -9,60 +9,71 @@ const refused = (httpStatusCode: number) => ({ httpConnectionFailed: { httpStatu
 const tooMany = { responseTooManyFailedAttempts: { httpStatusCode: 429 } };
 const now = { "retry-after": "0" };
 
+const overflow = (statedWindow?: number) => ({ info: "contextWindowExceeded", retryable: false, statedWindow });
+const saying = (message: string, status = 400) => httpError(status, { message });
+const inArray = (_, res) =>
+  void res
+    .writeHead(400)
+    .end('[{"error":{"message":"The input token count (9) exceeds the maximum number of tokens allowed (1048576)."}}]');
+
 test.each([
-  ["400", httpError(400), 1, { info: "other", retryable: false }],
   [
-    "an overflow",
-    httpError(400, { message: "prompt is too long: 9 tokens" }),
-    1,
-    { info: "contextWindowExceeded", retryable: false },
+    "400",
+    httpError(400),
+    { info: "other", retryable: false, refusal: { reason: expect.stringContaining("scripted") } },
   ],
-  ["401", httpError(401), 1, { info: refused(401), retryable: true }],
-  ["429", httpError(429), 1, { info: tooMany, retryable: false, rateLimited: true }],
-  [
-    "429 with a wait",
-    httpError(429, {}, { "retry-after": "2" }),
-    1,
-    { info: tooMany, retryable: true, retryAfterMs: 2000 },
-  ],
+  ["401", httpError(401), { info: refused(401), retryable: true, silent: false }],
+  ["429", httpError(429), { info: tooMany, retryable: true, rateLimited: true }],
+  ["429 with a wait", httpError(429, {}, { "retry-after": "2" }), { info: tooMany, retryAfterMs: 2000 }],
+  ["429 with a wait in words", saying("Please retry in 3.5s.", 429), { retryAfterMs: 3500 }],
+  ["429 that speaks of tokens", saying("You exceed the token limit for this minute", 429), { info: tooMany }],
   [
     "429 until a far date",
     httpError(429, {}, { "retry-after": "Fri, 01 Jan 2100 00:00:00 GMT" }),
-    1,
     { retryAfterMs: 60_000 },
   ],
   [
     "a spent quota",
     httpError(429, { type: "usage_limit_reached" }, now),
-    1,
     { info: "usageLimitExceeded", retryable: false },
   ],
-  ["500", httpError(500, {}, now), 3, { info: "internalServerError", retryable: true }],
-  ["503", httpError(503, {}, now), 3, { info: refused(503), retryable: true }],
-  ["a cut stream", events({ type: "response.created" }), 1, { info: "other", retryable: true }],
-  ["a malformed event", events("{oops"), 1, { info: "other", retryable: true }],
-  ["a streamed overflow", failed("context_length_exceeded"), 1, { info: "contextWindowExceeded", retryable: false }],
+  ["500", httpError(500), { info: "internalServerError", retryable: true, silent: true }],
+  ["503", httpError(503), { info: refused(503), retryable: true, silent: true }],
+  ["a dropped connection", (_, res) => void res.destroy(), { retryable: true, silent: true }],
+  ["llama.cpp's 500 for an image", saying("image input is not supported", 500), { retryable: false, refusal: {} }],
+  ["413", httpError(413), overflow()],
+  ["Anthropic's overflow", saying("prompt is too long: 200251 tokens > 200000 maximum"), overflow(200_000)],
+  ["vLLM's overflow", saying("This model's maximum context length is 8192 tokens. However"), overflow(8192)],
+  ["Gemini's overflow, in an array", inArray, overflow(1_048_576)],
+  [
+    "LM Studio's overflow",
+    saying("Trying to keep the first 6000 tokens, with context length of only 4096 tokens"),
+    overflow(4096),
+  ],
+  ["Ollama's overflow", saying("the prompt is longer than the context length"), overflow()],
+  [
+    "llama.cpp's overflow",
+    saying("request (20208 tokens) exceeds the available context size (16384 tokens)"),
+    overflow(16_384),
+  ],
+  [
+    "an overflow behind a router",
+    httpError(400, { message: "Provider returned error", metadata: { raw: "prompt is too long" } }),
+    overflow(),
+  ],
+  ["a cut stream", events({ type: "response.created" }), { info: "other", retryable: true }],
+  ["a malformed event", events("{oops"), { info: "other", retryable: true }],
+  ["a streamed overflow", failed("context_length_exceeded"), overflow()],
+  ["a streamed refusal", failed("invalid_image"), { retryable: false, refusal: {} }],
   [
     "a streamed rate limit",
     failed("rate_limit_exceeded", "Please try again in 1.5s."),
-    1,
     { info: "rateLimitExceeded", retryable: true, retryAfterMs: 1500 },
   ],
-])("%s is typed, and repeated in silence only if it should be", async (_, script, requests, failure) => {
+])("%s is typed, and left to the turn to repeat", async (_, script, failure) => {
   const model = await modelWith(script);
   expect((await failureOf(ask(providerAt(model.url, { requestMaxRetries: 2 })))).failure).toMatchObject(failure);
-  expect(model.requests).toHaveLength(requests);
-});
-
-test("a dropped connection and a 500 are covered up when a retry succeeds", async () => {
-  const model = await modelWith(
-    inTurn(
-      (_, res) => void res.destroy(),
-      httpError(500, {}, now),
-      () => [say("ok")],
-    ),
-  );
-  expect((await ask(providerAt(model.url, { requestMaxRetries: 2 }))).items).toHaveLength(1);
+  expect(model.requests).toHaveLength(1);
 });
 
 test("a key is read at each request, named when missing and never shown", async () => {

@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { profileOf } from "../../src/model/catalogue/catalogue.ts";
 import { streamModel } from "../../src/model/stream-model.ts";
 import type { ModelError, ModelListener, ModelRequest } from "../../src/model/types.ts";
 import { textMessage } from "../../src/protocol/model-items.ts";
@@ -12,6 +13,7 @@ export const providerAt = (baseUrl: string, fields: Partial<Provider> = {}): Pro
   baseUrl,
   envKey: null,
   bearerToken: null,
+  auth: null,
   headers: {},
   envHeaders: {},
   queryParams: {},
@@ -23,6 +25,8 @@ export const providerAt = (baseUrl: string, fields: Partial<Provider> = {}): Pro
 
 export const requestOf = (items: object[] = [textMessage("user", "hi")], fields: Partial<ModelRequest> = {}) => ({
   model: "scripted",
+  profile: profileOf(fields.model ?? "scripted"),
+  verbosity: null,
   instructions: "Be brief.",
   input: items.map((item) => JSON.stringify(item)),
   tools: [],

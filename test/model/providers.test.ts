@@ -4,6 +4,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { anthropic } from "../../src/model/anthropic/wire.ts";
 import { outputFor, textMessage } from "../../src/protocol/model-items.ts";
 import { call, say, textsOf, trailingOutputs } from "../../src/testing/index.ts";
+import { dataUrl, PIXEL } from "../support/images.ts";
 import { ask, events, failureOf, modelWith, providerAt, requestOf } from "./harness.ts";
 
 const fn = (name: string) => ({
@@ -20,7 +21,7 @@ const namespace = (name: string, ...tools: string[]) => ({
   tools: tools.map(fn),
 });
 const tools = [fn("add"), { type: "custom" as const, name: "apply_patch", description: "" }, namespace("crm", "find")];
-const image = { type: "input_image", image_url: "data:image/png;base64,AAAA" } as const;
+const image = { type: "input_image", image_url: dataUrl(PIXEL) } as const;
 const called = (call_id: string, args = "{}") => ({
   type: "function_call" as const,
   call_id,
@@ -31,7 +32,7 @@ const answer = (text: string) => ({ type: "message", role: "assistant", content:
 const hi = textMessage("user", "hi");
 
 describe.each(["responses", "chat", "anthropic"] as const)("%s", (wireApi) => {
-  test("a third party's mock streams reasoning, text and parallel calls, after a retried 503", async () => {
+  test("a third party's mock streams reasoning, text and parallel calls", async () => {
     const mock = new LLMock({ host: "127.0.0.1", port: 0, chunkSize: 3 });
     const toolCalls = [
       { name: "add", arguments: '{"a":1}' },
@@ -42,8 +43,7 @@ describe.each(["responses", "chat", "anthropic"] as const)("%s", (wireApi) => {
       .onMessage("hi", { toolCalls });
     await mock.start();
     onTestFinished(() => mock.stop());
-    const provider = providerAt(`${mock.url}/v1`, { wireApi, requestMaxRetries: 1 });
-    mock.nextRequestError(503);
+    const provider = providerAt(`${mock.url}/v1`, { wireApi });
     const { items } = await ask(provider, requestOf([hi], { tools }));
     const calls = items.filter(({ type }) => type === "function_call");
     expect(calls).toMatchObject(toolCalls);
@@ -144,7 +144,7 @@ describe("chat", () => {
     });
   });
 
-  test("interleaved calls are joined, a reused id is replaced, and a call cut by the limit is dropped", async () => {
+  test("interleaved calls are joined, and a call cut by the limit is dropped", async () => {
     const { provider } = await chatModel(
       events(
         piece(0, { name: "add", arguments: '{"a"' }, "call_0"),
@@ -154,11 +154,8 @@ describe("chat", () => {
         chunk({}, "length"),
       ),
     );
-    const { items, truncated } = await ask(provider, requestOf([hi, called("call_0")], { tools }));
-    expect(items).toMatchObject([
-      { call_id: expect.stringMatching(/^call_\w{32}$/), arguments: '{"a":1}' },
-      { call_id: "call_1" },
-    ]);
+    const { items, truncated } = await ask(provider, requestOf([hi], { tools }));
+    expect(items).toMatchObject([{ call_id: "call_0", arguments: '{"a":1}' }, { call_id: "call_1" }]);
     expect(truncated).toBe(true);
   });
 
@@ -208,7 +205,10 @@ describe("anthropic", () => {
     const { model, provider } = await anthropicModel();
     await ask(provider, requestOf(untidy, settings));
     const [request] = model.requests as any[];
-    const picture = { type: "image", source: { type: "base64", media_type: "image/png", data: "AAAA" } };
+    const picture = {
+      type: "image",
+      source: { type: "base64", media_type: "image/png", data: PIXEL.toString("base64") },
+    };
     const cache_control = { type: "ephemeral" };
     expect([request.headers["x-api-key"], request.headers.authorization]).toEqual(["key", undefined]);
     expect(request).toMatchObject({

@@ -26,7 +26,7 @@ test("a reply streams its text, calls and usage", async () => {
 
 test("the request carries the settings, with the instructions as its first message", async () => {
   const model = await modelWith();
-  const schema = { type: "object" };
+  const schema = { type: "object", properties: {}, additionalProperties: false };
   const caller = { threadId: "child", sessionId: "root", parentThreadId: "parent", originator: "é\napp" };
   const settings = {
     effort: "high",

@@ -1,6 +1,7 @@
 // One simulated server process: the real server, pool, hosts, sessions, links and store logic, with no real thread
 // between them. Only the model, the config files and the MCP servers are made up.
 import { Session } from "../../actors/session/session.ts";
+import { UNKNOWN_MODEL } from "../../src/model/catalogue/catalogue.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { ThreadManager } from "../../src/server/thread-manager.ts";
 import { sqlStore } from "../../src/store/sql/sql-store.ts";
@@ -104,11 +105,12 @@ export class Process {
 
   #runWorker(task, signal: AbortSignal) {
     const { streamModel } = this.world;
+    const modelProfiles = { known: () => UNKNOWN_MODEL, learn: async () => UNKNOWN_MODEL };
     const { promise: exited, reject } = Promise.withResolvers();
     const worker: Worker = { port: task.port, sessions: [], exit: () => reject(new Error("it was killed")) };
     class Simulated extends Session {
       constructor(...[host, ...rest]: ConstructorParameters<typeof Session>) {
-        super(Object.assign(host, { streamModel }), ...rest);
+        super(Object.assign(host, { streamModel, modelProfiles }), ...rest);
         worker.sessions.push(this);
       }
     }

@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { ThreadManager, type ThreadManagerOptions } from "../../src/server/thread-manager.ts";
 import { pause, say, startModel, textsOf } from "../../src/testing/index.ts";
 import { connectTo, ProcessClient } from "./client.ts";
@@ -44,6 +44,8 @@ export async function makeSite({ script = echo as any, top = "", provider = "", 
     await Promise.all(cleanups.map((cleanup) => cleanup()));
     await model.close();
     rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+    // A turn may recover from a refusal, which would hide that its request broke a vendor's rule.
+    expect(model.refusals).toEqual([]);
   });
 
   const env = { PATH: process.env.PATH, HOME: root, SHELL: "/bin/bash", HEDDLE_HOME: home };

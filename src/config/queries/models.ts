@@ -1,6 +1,14 @@
+import { profileOf } from "../../model/catalogue/catalogue.ts";
+import { effortFor } from "../../model/catalogue/efforts.ts";
+import {
+  DEFAULT_MODEL,
+  defaultModelOf,
+  LISTED_MODELS,
+  listedModel,
+  offersPriorityTier,
+} from "../../model/catalogue/listed-models.ts";
 import type { PageRequest } from "../../protocol/paging.ts";
 import type { ConfigLoader } from "../config-loader.ts";
-import { COMMON_EFFORTS, DEFAULT_MODEL, defaultModelOf, KNOWN_MODELS, knownModel } from "../models.ts";
 import { DEFAULT_PROVIDER, providerOf } from "../providers.ts";
 import { type OffsetPage, offsetPage } from "./offset-page.ts";
 
@@ -26,8 +34,12 @@ export interface ModelEntry {
   availableAccessPrograms: null;
 }
 
+const COMMON_EFFORTS = ["low", "medium", "high"];
+
 function entryOf(id: string, providerName: string, isDefault: boolean): ModelEntry {
-  const { efforts = COMMON_EFFORTS, defaultEffort = "medium", fast = false } = knownModel(id) ?? {};
+  const profile = profileOf(id);
+  const efforts = profile.efforts?.filter((effort) => effort !== "none" && effort !== "minimal") ?? COMMON_EFFORTS;
+  const fast = offersPriorityTier(id);
   return {
     id,
     model: id,
@@ -39,8 +51,8 @@ function entryOf(id: string, providerName: string, isDefault: boolean): ModelEnt
       reasoningEffort: effort,
       description: `Reasoning effort ${effort}`,
     })),
-    defaultReasoningEffort: defaultEffort,
-    inputModalities: ["text", "image"],
+    defaultReasoningEffort: profile.defaultEffort ?? effortFor(profile, "medium") ?? "none",
+    inputModalities: profile.images ? ["text", "image"] : ["text"],
     supportsPersonality: false,
     multiAgentVersion: "v2",
     additionalSpeedTiers: fast ? ["fast"] : [],
@@ -64,8 +76,8 @@ export function listModels(
   const { id, name } = providerOf(stack, params.modelProvider ?? configured);
   const usual = (id === configured && stack.config.model) || defaultModelOf(id) || DEFAULT_MODEL;
   // A custom provider that is given one of a vendor's models is taken for a gateway to that vendor.
-  const vendor = defaultModelOf(id) ? id : knownModel(usual)?.provider;
-  const ids = new Set([usual, ...KNOWN_MODELS.flatMap((model) => (model.provider === vendor ? [model.id] : []))]);
+  const vendor = defaultModelOf(id) ? id : listedModel(usual)?.provider;
+  const ids = new Set([usual, ...LISTED_MODELS.flatMap((model) => (model.provider === vendor ? [model.id] : []))]);
   return offsetPage(
     [...ids].map((model) => entryOf(model, name, model === usual)),
     params,

@@ -1,10 +1,11 @@
 // Reads the events of Anthropic's Messages API.
 import type { RawContentBlockDelta, RawMessageStreamEvent, StopReason } from "@anthropic-ai/sdk/resources/messages";
 import * as z from "zod";
-import { finalFailure, reportedFailure } from "../failures.ts";
+import type { ModelItem } from "../../protocol/model-items.ts";
+import { brokenStream, finalFailure, reportedFailure } from "../failures.ts";
 import type { FlatTools } from "../flat-tools.ts";
-import { seal } from "../history.ts";
 import { ItemWriter } from "../item-writer.ts";
+import { seal } from "../stored-items.ts";
 import type { ModelReply } from "../types.ts";
 import { checked, type Decoder, newId, parseEvent, type ReplySink } from "../wire.ts";
 
@@ -46,16 +47,19 @@ export class AnthropicDecoder implements Decoder {
   readonly #tools: FlatTools;
   readonly #writer: ItemWriter;
   #signed: z.output<typeof Signature> = { signature: "" };
-  /** Held until what follows shows that the token limit did not cut it short. */
+  /** From the first call on, items wait for the stop reason, which may say that they must be discarded. */
+  #held: (ModelItem & { id: string })[] | null;
+  /** Open until what follows shows that the token limit did not cut it short. */
   #call: { id: string; name: string; json: string } | null = null;
   #usage: Usage = {};
   #responseId = "";
   #stopReason = "";
 
-  constructor(sink: ReplySink, tools: FlatTools, owner: string) {
+  constructor(sink: ReplySink, tools: FlatTools, owner: string, hasFormat: boolean) {
+    this.#held = hasFormat ? [] : null;
     this.#sink = sink;
     this.#tools = tools;
-    this.#writer = new ItemWriter(sink, () => seal(owner, this.#signed));
+    this.#writer = new ItemWriter({ ...sink, itemDone: (item) => this.#done(item) }, () => seal(owner, this.#signed));
   }
 
   read(data: string): ModelReply | undefined {
@@ -92,7 +96,7 @@ export class AnthropicDecoder implements Decoder {
   }
 
   #start(block: z.output<typeof Block>): void {
-    this.#releaseCall();
+    this.#endCall();
     if (block.type === "text" && block.text) this.#writer.write("text", block.text);
     else if (block.type === "tool_use") this.#call = { id: block.id || newId("call"), name: block.name, json: "" };
     else if (block.type === "thinking" || block.type === "redacted_thinking") {
@@ -109,17 +113,26 @@ export class AnthropicDecoder implements Decoder {
     else if (type === "input_json_delta" && this.#call) this.#call.json += delta.partial_json;
   }
 
-  #releaseCall(): void {
+  #done(item: ModelItem & { id: string }): void {
+    if (this.#held) this.#held.push(item);
+    else this.#sink.itemDone(item);
+  }
+
+  #endCall(): void {
     const call = this.#call;
     this.#call = null;
-    if (call) this.#sink.itemDone(this.#tools.restore(call.name, call.id, call.json));
+    if (!call) return;
+    this.#held ??= [];
+    this.#held.push(this.#tools.restore(call.name, call.id, call.json));
   }
 
   #finish(): ModelReply {
     if (this.#stopReason === "refusal") throw finalFailure("The provider stopped the reply early: refusal.");
+    if (this.#stopReason === "schema_enforcement_failed") throw brokenStream("the reply did not match its schema");
     const truncated = OUT_OF_ROOM.has(this.#stopReason);
     this.#writer.end();
-    if (!truncated) this.#releaseCall();
+    if (!truncated) this.#endCall();
+    for (const item of this.#held ?? []) this.#sink.itemDone(item);
     const cachedInputTokens = this.#usage.cache_read_input_tokens ?? 0;
     const cacheWriteInputTokens = this.#usage.cache_creation_input_tokens ?? 0;
     // Anthropic's `input_tokens` leaves out what was read from the cache or written to it.
@@ -135,6 +148,7 @@ export class AnthropicDecoder implements Decoder {
       outputTokens,
       reasoningOutputTokens,
     };
-    return { responseId: this.#responseId, usage, truncated };
+    const windowFull = this.#stopReason === "model_context_window_exceeded";
+    return { responseId: this.#responseId, usage, truncated, windowFull };
   }
 }

@@ -1,14 +1,10 @@
 // Anthropic refuses parts of JSON Schema. They move into descriptions, where the model can still read them.
-import type { Tool } from "@anthropic-ai/sdk/resources/messages";
 import type { JsonSchema } from "../../protocol/model-items.ts";
-import type { FlatFunction } from "../flat-tools.ts";
 import { isObject } from "../json.ts";
+import { withNote } from "../schemas/tool-schema.ts";
 
 const PLAIN = new Set(["type", "enum", "const", "required", "title", "description", "$ref"]);
 const FORMATS = new Set(["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"]);
-
-const withNote = (description: unknown, rest: JsonSchema): string =>
-  [description, `Must also satisfy: ${JSON.stringify(rest)}`].filter(Boolean).join("\n\n");
 
 /** The subset that structured output takes. Heddle checks the answer against the whole schema itself. */
 export function outputSchemaOf(schema: unknown): JsonSchema {
@@ -32,13 +28,4 @@ export function outputSchemaOf(schema: unknown): JsonSchema {
   if ([kept.type].flat().includes("object")) kept.additionalProperties = false;
   if (Object.keys(rest).length > 0) kept.description = withNote(kept.description, rest);
   return kept;
-}
-
-/** A tool's schema may not have alternatives at its top. */
-export function toolOf({ name, description, parameters: { anyOf, oneOf, allOf, ...schema } }: FlatFunction): Tool {
-  return {
-    name,
-    description: anyOf || oneOf || allOf ? withNote(description, { anyOf, oneOf, allOf }) : description,
-    input_schema: { ...schema, type: "object" },
-  };
 }

@@ -3,15 +3,12 @@ import * as z from "zod";
 import type { TokenCounts } from "../../protocol/model-items.ts";
 import { finalFailure, reportedFailure } from "../failures.ts";
 import type { FlatTools } from "../flat-tools.ts";
-import { seal } from "../history.ts";
 import { ItemWriter } from "../item-writer.ts";
 import { parseJson } from "../json.ts";
+import { seal } from "../stored-items.ts";
 import type { ModelReply } from "../types.ts";
 import { checked, type Decoder, newId, parseEvent, type ReplySink } from "../wire.ts";
-import { addDetails, Details, ownerOf, type Thought } from "./thought.ts";
-
-/** The longest call id that the Responses API takes, should the thread move there. */
-const MAX_CALL_ID_LENGTH = 64;
+import { addDetails, Details, ExtraContent, ownerOf, type Thought } from "./thought.ts";
 
 const optionalText = z.string().nullish();
 const count = z.number().nullish();
@@ -20,6 +17,7 @@ export const CallPiece = z.object({
   index: count,
   id: optionalText,
   function: z.object({ name: optionalText, arguments: optionalText }).nullish(),
+  extra_content: ExtraContent.nullish(),
 });
 export const Delta = z.object({
   content: optionalText,
@@ -58,13 +56,14 @@ interface PendingCall {
   id: string;
   name: string;
   json: string;
+  extra?: ExtraContent | null;
 }
 
 export class ChatDecoder implements Decoder {
   readonly #sink: ReplySink;
   readonly #tools: FlatTools;
   readonly #writer: ItemWriter;
-  readonly #usedCallIds: Set<string>;
+  readonly #owner: string;
   readonly #calls: PendingCall[] = [];
   readonly #callAt = new Map<number, PendingCall>();
   readonly #reply: ModelReply = { responseId: "", usage: null, truncated: false };
@@ -72,12 +71,12 @@ export class ChatDecoder implements Decoder {
   readonly #details: Details = [];
   #finishReason: string | null = null;
 
-  constructor(sink: ReplySink, tools: FlatTools, model: string, pastCallIds: Set<string>) {
+  constructor(sink: ReplySink, tools: FlatTools, model: string) {
     this.#sink = sink;
     this.#tools = tools;
-    this.#usedCallIds = pastCallIds;
+    this.#owner = ownerOf(model);
     this.#writer = new ItemWriter(sink, () =>
-      seal(ownerOf(model), { field: this.#field, details: this.#details.splice(0) }),
+      seal(this.#owner, { field: this.#field, details: this.#details.splice(0) }),
     );
   }
 
@@ -111,7 +110,7 @@ export class ChatDecoder implements Decoder {
     for (const piece of delta.tool_calls ?? []) this.#addToCall(piece);
   }
 
-  #addToCall({ index, id, function: piece }: z.output<typeof CallPiece>): void {
+  #addToCall({ index, id, function: piece, extra_content }: z.output<typeof CallPiece>): void {
     let call = this.#callAt.get(index ?? 0);
     // Some servers give every call the same index, or none.
     if (!call || (id && piece?.name && id !== call.id)) {
@@ -119,6 +118,7 @@ export class ChatDecoder implements Decoder {
       this.#calls.push(call);
       this.#callAt.set(index ?? 0, call);
     }
+    call.extra ??= extra_content;
     call.name ||= piece?.name ?? "";
     call.json += piece?.arguments ?? "";
   }
@@ -130,12 +130,10 @@ export class ChatDecoder implements Decoder {
     if (this.#finishReason === "error") throw reportedFailure({});
     const truncated = this.#finishReason === "length";
     this.#writer.end();
-    for (const { id, name, json } of this.#calls) {
+    for (const { id, name, json, extra } of this.#calls) {
       if (truncated && parseJson(json) === undefined) continue;
-      // A call's id is its item's id, and some servers count from zero in every reply.
-      const callId = id && id.length <= MAX_CALL_ID_LENGTH && !this.#usedCallIds.has(id) ? id : newId("call");
-      this.#usedCallIds.add(callId);
-      this.#sink.itemDone(this.#tools.restore(name, callId, json));
+      const call = this.#tools.restore(name, id || newId("call"), json);
+      this.#sink.itemDone(extra ? { sealed: seal(this.#owner, extra), ...call } : call);
     }
     return { ...this.#reply, truncated };
   }

@@ -16,6 +16,10 @@ export type Details = z.output<typeof Details>;
 export const Thought = z.object({ field: z.enum(["reasoning_content", "reasoning"]), details: Details });
 export type Thought = z.output<typeof Thought>;
 
+/** What Gemini sends with a call, and demands back with it: its thought signature. */
+export const ExtraContent = z.record(z.string(), z.unknown());
+export type ExtraContent = z.output<typeof ExtraContent>;
+
 export const ownerOf = (model: string): string => `chat:${model}`;
 
 /** A block of text streams in pieces, with its signature in the last. */

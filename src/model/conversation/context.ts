@@ -18,6 +18,9 @@ const ENVIRONMENT_TAG = "<environment_context>";
 /** How the user-role sections begin, here and in Codex's rollouts. */
 export const CONTEXT_PREFIXES = [PROJECT_HEADING, ENVIRONMENT_TAG];
 
+/** Whether a message is the last that a tree's agents have in common, wherever each of them works. */
+export const endsSharedContext = (text: string): boolean => text.startsWith(PROJECT_HEADING);
+
 function sectionOf(
   section: string,
   role: "user" | "developer",

@@ -1,25 +1,32 @@
 // The model's history, kept as JSON so that a request is one join. A live session and a replay of its log take the
 // same steps here, so both give the same request.
-import type { EntryOf } from "../../protocol/log.ts";
-import { type CallItem, type ModelItem, outputFor } from "../../protocol/model-items.ts";
+import { type Annotation, annotated, type EntryOf, type WithheldInput } from "../../protocol/log.ts";
+import { isCall, isOutput, type ModelItem } from "../../protocol/model-items.ts";
+import { OpenCalls } from "./open-calls.ts";
 
 export type HistoryEntry = EntryOf<"model" | "context">;
 
 const OUTCOME_UNKNOWN =
   "aborted: this call was cut short and its outcome is unknown. It may have run in part or in full; check before you repeat it.";
+const PARENTS_CALL = "The agent that spawned you made this call, and gets its result.";
 
 const PLAIN_MESSAGE = /^\{"kind":"model","item":\{"type":"message",(?:"id":"[\w-]*",)?"role":"(\w+)"/;
 const ITEM_OFFSET = '{"kind":"model","item":'.length;
-
-const callIdOf = (item: ModelItem): string | undefined => ("call_id" in item ? item.call_id : undefined);
+const EFFORT_UPDATE = '{"type":"configuration_update"';
 
 export class History {
-  /** Roughly what it takes in memory and in a request. */
+  /** In characters: roughly what it takes in memory and in a request. */
   size = 0;
+  /** Where the items begin that came after the model's last words. Zero if it has said nothing. */
+  unansweredFrom = 0;
+  /** How many items there were when the provider last refused them, unless it has answered since. */
+  refusedLength: number | null = null;
+  /** The effort that requests name, and the one that updates in the history have set since. */
+  effort: { first: string | null; updated: string | null } = { first: null, updated: null };
+  readonly withheld: WithheldInput[] = [];
   readonly #items: string[] = [];
   readonly #contexts = new Map<string, string>();
-  /** The calls of the newest reply. Their outputs finish in any order, and join the items in this one. */
-  readonly #calls = new Map<string, { type: CallItem["type"]; output: string | null }>();
+  readonly #calls = new OpenCalls();
 
   static of(entries: readonly string[]): History {
     const history = new History();
@@ -32,12 +39,18 @@ export class History {
     return history;
   }
 
+  /** Its items so far, without the outputs of the newest calls. */
+  get items(): readonly string[] {
+    return this.#items;
+  }
+
   add(entry: HistoryEntry): void {
     if (entry.kind === "model") {
       this.#addItem(entry.item, entry.sameReply === true);
       return;
     }
-    this.#closeCalls();
+    this.#closeCalls(entry.annotation?.type === "spawned" ? PARENTS_CALL : OUTCOME_UNKNOWN);
+    if (entry.annotation) this.#note(entry.annotation);
     for (const item of entry.items) {
       const json = this.#push(JSON.stringify(item));
       if (entry.section) this.#contexts.set(entry.section, json);
@@ -49,53 +62,86 @@ export class History {
     return this.#contexts.get(section);
   }
 
+  /** The given id, unless a provider would refuse it for a further call. */
+  unusedCallId(id: string): string {
+    return this.#calls.unusedId(id);
+  }
+
   /** The input of the next request. Every call in it has an output, whatever became of the call. */
   input(): readonly string[] {
     this.#closeCalls();
     return this.#items;
   }
 
-  /** Entries from which `History.of` makes a copy, with open calls closed in the copy only. */
-  entries(): string[] {
-    return [...this.#items, ...this.#outputs()].map((json) => `{"kind":"model","item":${json}}`);
+  /** The positions of the items that are not the thread's current instructions and surroundings. */
+  conversationIndexes(): number[] {
+    const contexts = new Set(this.#contexts.values());
+    return this.input().flatMap((json, index) => (contexts.has(json) ? [] : [index]));
+  }
+
+  /** Entries from which `History.of` makes a copy. `edits` replace items in the copy by position, or remove them. */
+  entries(edits?: ReadonlyMap<number, string | null>): string[] {
+    const sections = new Map(this.#contexts.entries().map(([section, json]) => [json, section]));
+    const entries = [...this.#items, ...this.#calls.outputs()].flatMap((stored, index) => {
+      const json = edits?.has(index) ? edits.get(index) : stored;
+      if (!json) return [];
+      const section = sections.get(json);
+      return section
+        ? `{"kind":"context","section":${JSON.stringify(section)},"items":[${json}]}`
+        : `{"kind":"model","item":${json}}`;
+    });
+    const { first } = this.effort;
+    const annotations: Annotation[] = [
+      ...(first ? [{ type: "effort", effort: first } as const] : []),
+      ...this.withheld,
+    ];
+    return [...annotations.map((annotation) => JSON.stringify(annotated(annotation))), ...entries];
+  }
+
+  #note(annotation: Annotation): void {
+    if (annotation.type === "effort") this.effort.first = annotation.effort;
+    else if (annotation.type === "refused") this.refusedLength = this.#items.length;
+    else if (annotation.type === "withheld") this.withheld.push(annotation);
+    else if (annotation.type === "checked") this.withheld.shift();
   }
 
   #addItem(item: ModelItem, sameReply: boolean): void {
-    const callId = callIdOf(item);
-    if (callId && item.type.endsWith("_output")) {
-      // An output with no call before it would make the provider refuse every later request.
-      const call = this.#calls.get(callId);
-      if (call) call.output ??= JSON.stringify(item);
-      return;
+    if (isOutput(item)) this.#calls.answer(item);
+    else if (item.type === "configuration_update") this.#updateEffort(item.reasoning?.effort);
+    else {
+      if (!sameReply) this.#endCallsFor(item.type === "message" ? item.role : "assistant");
+      this.#push(JSON.stringify(isCall(item) ? this.#calls.open(item) : item));
+      if (item.type !== "message" || item.role === "assistant") this.#noteAnswer();
     }
-    if (sameReply) this.#push(JSON.stringify(item));
-    else this.#addFrom(item.type === "message" ? item.role : "assistant", JSON.stringify(item));
-    if (callId)
-      this.#calls.set(callId, { type: item.type === "custom_tool_call" ? item.type : "function_call", output: null });
+  }
+
+  #updateEffort(effort: string | undefined): void {
+    if (!effort) return;
+    this.#closeCalls();
+    // The API refuses two updates in a row.
+    if (this.#items.at(-1)?.startsWith(EFFORT_UPDATE)) this.size -= (this.#items.pop() as string).length;
+    this.#push(`${EFFORT_UPDATE},"reasoning":${JSON.stringify({ effort })}}`);
+    this.effort.updated = effort;
+  }
+
+  #addFrom(role: string, json: string): void {
+    this.#endCallsFor(role);
+    this.#push(json);
+    if (role === "assistant") this.#noteAnswer();
   }
 
   /** The calls are over once somebody else speaks, or the model speaks again after their outputs. */
-  #addFrom(role: string, json: string): void {
-    if (role !== "assistant" || this.#hasOutputs()) this.#closeCalls();
-    this.#push(json);
+  #endCallsFor(speaker: string): void {
+    if (speaker !== "assistant" || this.#calls.hasOutputs) this.#closeCalls();
   }
 
-  #hasOutputs(): boolean {
-    for (const { output } of this.#calls.values()) if (output !== null) return true;
-    return false;
+  #noteAnswer(): void {
+    this.unansweredFrom = this.#items.length;
+    this.refusedLength = null;
   }
 
-  #outputs(): string[] {
-    return Array.from(
-      this.#calls,
-      ([call_id, { type, output }]) => output ?? JSON.stringify(outputFor({ type, call_id }, OUTCOME_UNKNOWN)),
-    );
-  }
-
-  #closeCalls(): void {
-    if (this.#calls.size === 0) return;
-    for (const json of this.#outputs()) this.#push(json);
-    this.#calls.clear();
+  #closeCalls(missingOutput: string = OUTCOME_UNKNOWN): void {
+    for (const json of this.#calls.close(missingOutput)) this.#push(json);
   }
 
   #push(json: string): string {

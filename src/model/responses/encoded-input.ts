@@ -1,8 +1,11 @@
 // A request's input begins with that of the one before. Keeping a long one encoded makes a request cost only what is new.
 import { LRUCache } from "lru-cache";
+import type { ModelProfile } from "../catalogue/catalogue.ts";
+import type { ModelRequest } from "../types.ts";
 import { replayed } from "./replay.ts";
 
 interface Encoded {
+  profile?: ModelProfile;
   items: readonly string[];
   /** Only ever appended to, since a request may still be sending its start. */
   buffer: Buffer;
@@ -18,17 +21,17 @@ const byThread = new LRUCache<string, Encoded>({
   sizeCalculation: ({ buffer }) => buffer.length + 1,
 });
 
-function encode(items: readonly string[]): string {
+function encode(items: readonly string[], profile: ModelProfile): string {
   let text = "";
   for (const json of items) {
-    const item = replayed(json);
+    const item = replayed(json, profile);
     if (item !== null) text += `,${item}`;
   }
   return text;
 }
 
-function extended(known: Encoded, items: readonly string[]): Encoded {
-  const added = encode(items.slice(known.items.length));
+function extended(known: Encoded, items: readonly string[], profile: ModelProfile): Encoded {
+  const added = encode(items.slice(known.items.length), profile);
   const length = known.length + Buffer.byteLength(added);
   let { buffer } = known;
   if (length > buffer.length) {
@@ -36,14 +39,15 @@ function extended(known: Encoded, items: readonly string[]): Encoded {
     known.buffer.copy(buffer, 0, 0, known.length);
   }
   buffer.write(added, known.length);
-  return { items, buffer, length };
+  return { profile, items, buffer, length };
 }
 
 /** The items as a request sends them, each after a comma. The list must not change afterwards. */
-export function encodedInput(threadId: string, items: readonly string[]): string | Buffer {
-  if (items.reduce((total, json) => total + json.length, 0) < MIN_KEPT_CHARACTERS) return encode(items);
+export function encodedInput({ input: items, profile, caller: { threadId } }: ModelRequest): string | Buffer {
+  if (items.reduce((total, json) => total + json.length, 0) < MIN_KEPT_CHARACTERS) return encode(items, profile);
   const known = byThread.get(threadId);
-  const encoded = extended(known?.items.every((json, index) => json === items[index]) ? known : NOTHING, items);
+  const isPrefix = known?.profile === profile && known.items.every((json, index) => json === items[index]);
+  const encoded = extended(isPrefix ? known : NOTHING, items, profile);
   byThread.set(threadId, encoded);
   return encoded.buffer.subarray(0, encoded.length);
 }

@@ -29,6 +29,12 @@ const Item = z
   .refine((item) => item.type !== "userMessage" || Content.safeParse(item.content).success)
   .refine((item) => item.type !== "agentMessage" || typeof item.text === "string");
 
+const Annotation = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("withheld"), prompt: text, items: z.array(ModelItem) }),
+  z.object({ type: z.literal("effort"), effort: text }),
+  z.object({ type: z.enum(["checked", "refused", "spawned"]) }),
+]);
+
 const Entry = z.discriminatedUnion("kind", [
   z.looseObject({ kind: z.literal("turnStarted"), turnId: text, atMs: Time }),
   z.looseObject({
@@ -40,7 +46,7 @@ const Entry = z.discriminatedUnion("kind", [
   }),
   z.looseObject({ kind: z.literal("item"), turnId: text, item: Item }),
   z.looseObject({ kind: z.literal("model"), item: ModelItem }),
-  z.looseObject({ kind: z.literal("context"), items: z.array(ModelItem) }),
+  z.looseObject({ kind: z.literal("context"), items: z.array(ModelItem), annotation: Annotation.optional() }),
   z.looseObject({ kind: z.literal("compacted") }),
   z.looseObject({
     kind: z.literal("usage"),

@@ -1,6 +1,6 @@
 // A rollout's first line, which identifies its thread.
 import * as z from "zod";
-import { DEFAULT_MODEL } from "../../config/models.ts";
+import { DEFAULT_MODEL } from "../../model/catalogue/listed-models.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { AbsolutePath, CapabilityRoot } from "../../protocol/settings.ts";
 import { HistoryMode, type SessionSource, spawnOriginOf, ThreadId, type ThreadRecord } from "../../protocol/thread.ts";

@@ -1,7 +1,7 @@
 // A thread has one writer. These operations transfer that right, and close the turn that a lost writer left open.
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { TurnError } from "../../protocol/items.ts";
-import { deliveryOf } from "../../protocol/log.ts";
+import { endOfTurn } from "../../protocol/log.ts";
 import type { Claim, Lease, Letter } from "../store.ts";
 import type { Owners, Sql } from "./database.ts";
 import { inboxOf } from "./inbox.ts";
@@ -37,18 +37,11 @@ export async function closeOpenTurn(
     sql,
     { threadId: row.id, epoch: row.epoch },
     {
-      entries: [
-        ...inputs.flatMap((input) => deliveryOf(input, turnId)),
-        // The time of the crash is unknown, so that of the last commit is used.
-        {
-          kind: "turnEnded",
-          turnId,
-          atMs: row.updated_at,
-          status: error ? "failed" : "interrupted",
-          error,
-          crashed: true,
-        },
-      ],
+      // When the crash came is not known; the last commit is the nearest time that is.
+      entries: endOfTurn(
+        { turnId, atMs: row.updated_at, status: error ? "failed" : "interrupted", error, crashed: true },
+        { undelivered: inputs },
+      ),
       delivered: inputs.map(({ id }) => id),
       sent: lastWord && [lastWord],
       agentStatus: error ? { errored: error.message } : "interrupted",

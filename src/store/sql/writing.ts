@@ -1,6 +1,6 @@
 // Creating a thread and appending to it.
 import { alreadyRunning, HeddleError, invalidRequest } from "../../protocol/errors.ts";
-import { closingOf, type EntryOf, previewOf } from "../../protocol/log.ts";
+import { type EntryOf, endOfTurn, previewOf } from "../../protocol/log.ts";
 import { sourceKindOf, spawnOriginOf } from "../../protocol/thread.ts";
 import { type Changes, FIRST_EPOCH, type Lease, type NewThread } from "../store.ts";
 import { recount, shareFields } from "./blobs.ts";
@@ -58,7 +58,10 @@ export async function createThread(sql: Sql, owner: string, thread: NewThread): 
   if (!tip) throw alreadyRunning(id);
   if (base) await inherit(sql, tip.key, base);
   openLog(sql, tip.key, base?.copy ? 0 : tip.head);
-  const closing = base?.openTurnId ? closingOf(base.openTurnId, record.createdAtMs) : [];
+  const end = { atMs: record.createdAtMs, status: "interrupted", error: null } as const;
+  const closing = base?.openTurnId
+    ? endOfTurn({ turnId: base.openTurnId, ...end }, { forSubagent: Boolean(record.agent) })
+    : [];
   return apply(sql, id, tip, { entries: [...closing, ...entries], queued: inbox });
 }
 

@@ -15,15 +15,15 @@ const LETTERS = { add: "A", update: "M", delete: "D" };
 /** How often a patch is planned afresh because something else has changed one of its files. */
 const MAX_ATTEMPTS = 10;
 
-/** Keyed on the turn's signal, so that the old contents of files are let go with the turn. */
-const turnDiffs = new WeakMap<AbortSignal, TurnDiff>();
+/** Each session's, for its running turn. The old contents of files are let go with the turn. */
+const turnDiffs = new WeakMap<ToolContext["commands"], TurnDiff>();
 
-function turnDiffOf({ signal, notify, beforeTurnEnds }: ToolContext, root: string): TurnDiff {
-  return turnDiffs.getOrInsertComputed(signal, () => {
+function turnDiffOf({ commands, notify, beforeTurnEnds }: ToolContext, root: string): TurnDiff {
+  return turnDiffs.getOrInsertComputed(commands, () => {
     const turnDiff = new TurnDiff(root, (diff) => notify("turn/diff/updated", { diff }));
     beforeTurnEnds(() => {
       turnDiff.flush();
-      turnDiffs.delete(signal);
+      turnDiffs.delete(commands);
     });
     return turnDiff;
   });

@@ -1,6 +1,6 @@
 // Reads stored history items, whichever provider or program wrote them.
 import * as z from "zod";
-import { type ModelItem, type ReasoningItem, textMessage } from "../protocol/model-items.ts";
+import { type ModelItem, textMessage } from "../protocol/model-items.ts";
 import { parseJson } from "./json.ts";
 
 /** Marks an `encrypted_content` that holds another wire format's reasoning, which only that format may be sent. */
@@ -14,10 +14,13 @@ const AgentMessage = z.object({
 /** Reasoning state as an `encrypted_content`. `owner` names all that must be the same for it to be sent back. */
 export const seal = (owner: string, state: object): string => `${SEAL}${owner}:${JSON.stringify(state)}`;
 
-export function unseal<State>(owner: string, item: ReasoningItem, shape: z.ZodType<State>): State | undefined {
+export function unseal<State>(
+  owner: string,
+  sealed: string | null | undefined,
+  shape: z.ZodType<State>,
+): State | undefined {
   const prefix = `${SEAL}${owner}:`;
-  if (!item.encrypted_content?.startsWith(prefix)) return undefined;
-  return shape.safeParse(parseJson(item.encrypted_content.slice(prefix.length))).data;
+  return sealed?.startsWith(prefix) ? shape.safeParse(parseJson(sealed.slice(prefix.length))).data : undefined;
 }
 
 /** OpenAI's ciphertexts are Fernet tokens, which all begin alike. */
