@@ -31,7 +31,7 @@ export const scale: Record<string, Workload> = {
 
   streams: {
     async run({ open, scale }) {
-      const model = fork(join(import.meta.dirname, "ticking-model.ts"));
+      const model = fork(join(import.meta.dirname, "../ticking-model.ts"));
       const [port] = await once(model, "message");
       const [count, delays, streaming] = [2000 * scale, createHistogram(), new Set()];
       // The client shares the two cores, so it reads no more of a delta than its time.
