@@ -30,7 +30,7 @@ function tick() {
   const delta = `${(performance.timeOrigin + performance.now()).toFixed(1)} `;
   const bytes = Buffer.from(frame({ type: "response.output_text.delta", item_id: "m", output_index: 0, delta }));
   for (const socket of phases[ticks++ % PHASES]!) writeSync((socket as any)._handle.fd, bytes);
-  ticking = setTimeout(tick, began + (ticks * PERIOD_MS) / PHASES - performance.now());
+  ticking = setTimeout(tick, Math.max(0, began + (ticks * PERIOD_MS) / PHASES - performance.now()));
 }
 let ticking = setTimeout(tick);
 

@@ -7,7 +7,7 @@ import { input } from "../support/client.ts";
 
 const [TRACE, CALLER] = ["0af7651916cd43dd8448eb211c80319c", "b7ad6b7169203331"];
 
-test("a request's trace goes on through the workers and into a subagent, and carries no text", async () => {
+async function startCollector() {
   const spans: any[] = [];
   const collector = createServer(async (request, response) => {
     const { resourceSpans }: any = await json(request);
@@ -16,11 +16,28 @@ test("a request's trace goes on through the workers and into a subagent, and car
   });
   await once(collector.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void collector.close());
+  return { spans, env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(collector.address() as any).port}` } };
+}
 
-  const site = await agentSite({ "/root": [[spawn("a"), collab("wait_agent")]] });
+test.each([
+  ["parentbased_traceidratio", "0", false],
+  ["traceidratio", "1", true],
+  ["always_off", "", false],
+])("OTEL_TRACES_SAMPLER=%s with the argument '%s' exports spans: %s", async (sampler, argument, exports) => {
+  const { spans, env } = await startCollector();
+  const site = await agentSite({});
   const client = await site.launch({
-    env: { OTEL_EXPORTER_OTLP_ENDPOINT: `http://127.0.0.1:${(collector.address() as any).port}` },
+    env: { ...env, OTEL_TRACES_SAMPLER: sampler, OTEL_TRACES_SAMPLER_ARG: argument },
   });
+  await client.turn(await client.start());
+  await client.stop();
+  expect(spans.length > 0).toBe(exports);
+});
+
+test("a request's trace goes on through the workers and into a subagent, and carries no text", async () => {
+  const { spans, env } = await startCollector();
+  const site = await agentSite({ "/root": [[spawn("a"), collab("wait_agent")]] });
+  const client = await site.launch({ env });
   const threadId = await client.start();
   client.send({
     id: "traced",

@@ -143,11 +143,24 @@ test("requests go through the environment's proxy, unless NO_PROXY exempts the h
   for (let turn = 0; turn < 2; turn++) await ask(providerAt(model.url));
   const tunnelled = await failureOf(ask(providerAt(model.url.replace("http", "https"))));
   expect(tunnelled.failure.info).toEqual({ httpConnectionFailed: { httpStatusCode: 403 } });
-  vi.stubEnv("no_proxy", "127.0.0.1");
+  vi.stubEnv("no_proxy", "none.invalid 127.0.0.1");
   await ask(providerAt(model.url));
   expect(seen).toEqual([
     `POST ${model.url}/responses`,
     `POST ${model.url}/responses`,
     `CONNECT ${new URL(model.url).host}`,
   ]);
+
+  // ALL_PROXY is the fallback, and needs no scheme.
+  for (const name of ["http_proxy", "HTTP_PROXY", "no_proxy", "NO_PROXY", "all_proxy"]) vi.stubEnv(name, undefined);
+  vi.stubEnv("ALL_PROXY", new URL(address).host);
+  await ask(providerAt(model.url));
+  expect(seen).toHaveLength(4);
+
+  // A proxy that cannot be used is never passed over in silence.
+  vi.stubEnv("ALL_PROXY", address.replace("http", "socks5"));
+  expect((await failureOf(ask(providerAt(model.url)))).message).toContain("must be an http:// or https:// URL");
+  vi.stubEnv("NO_PROXY", "127.0.0.1");
+  await ask(providerAt(model.url));
+  expect([seen.length, model.requests.length]).toEqual([4, 5]);
 });
