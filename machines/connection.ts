@@ -1,7 +1,7 @@
 // One client's connection: the handshake comes first, and only once.
 import { setup } from "xstate";
 
-export interface Greeting {
+export interface ClientInfo {
   name: string;
   experimentalApi: boolean;
   optedOut: ReadonlySet<string>;
@@ -17,8 +17,8 @@ export interface ConnectionEffects {
 const connectionSetup = setup({
   types: {} as {
     input: ConnectionEffects;
-    context: { effects: ConnectionEffects; greeting: Greeting | null };
-    events: { type: "initialize"; greeting: Greeting } | { type: "close" };
+    context: { effects: ConnectionEffects; info: ClientInfo | null };
+    events: { type: "initialize"; info: ClientInfo } | { type: "close" };
   },
   actions: {
     join: ({ context }) => context.effects.join(),
@@ -28,7 +28,7 @@ const connectionSetup = setup({
 
 export const connectionMachine = connectionSetup.createMachine({
   id: "connection",
-  context: ({ input }) => ({ effects: input, greeting: null }),
+  context: ({ input }) => ({ effects: input, info: null }),
   initial: "Uninitialized",
   on: { close: ".Closed" },
   states: {
@@ -36,9 +36,7 @@ export const connectionMachine = connectionSetup.createMachine({
       on: {
         initialize: {
           target: "Ready",
-          actions: connectionSetup.assign(({ event }) =>
-            event.type === "initialize" ? { greeting: event.greeting } : {},
-          ),
+          actions: connectionSetup.assign(({ event }) => (event.type === "initialize" ? { info: event.info } : {})),
         },
       },
     },

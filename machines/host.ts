@@ -16,7 +16,7 @@ interface HostInput {
   unresponsiveMs: number;
 }
 
-// Missed beats are counted, not timed, so that a stall of the whole machine does not pass for the worker's.
+// Missed beats are counted, not timed, so that a stall of the whole machine is not blamed on the worker.
 const BEATS_PER_TIMEOUT = 5;
 // A busy machine may take far longer to start a worker than a started one takes to answer.
 const BOOT_TIMEOUT_MS = 60_000;

@@ -4,7 +4,7 @@ import { fromPromise, setup } from "xstate";
 export interface TreeLinkEffects {
   dial(signal: AbortSignal): Promise<void>;
   /** Tells the owner who the client is and what it was in the middle of, and sends the calls that have no answer. */
-  greet(): void;
+  sendHello(): void;
   hangUp(): void;
   /** Whether a call has no answer yet, or the client watches a thread of the tree. */
   isNeeded(): boolean;
@@ -34,7 +34,7 @@ const linkSetup = setup({
     backoff: ({ context }) => Math.min(MIN_BACKOFF_MS * 2 ** context.failures, MAX_BACKOFF_MS) * (0.5 + Math.random()),
   },
   actions: {
-    greet: ({ context }) => context.effects.greet(),
+    sendHello: ({ context }) => context.effects.sendHello(),
     hangUp: ({ context }) => context.effects.hangUp(),
     failCalls: ({ context }) => context.effects.failCalls(),
     forget: ({ context }) => context.effects.forget(),
@@ -64,9 +64,9 @@ export const treeLinkMachine = linkSetup.createMachine({
     },
     Up: {
       id: "up",
-      entry: "greet",
+      entry: "sendHello",
       exit: "hangUp",
-      // An owner that hangs up at once, time after time, is backed off from like one that never answers.
+      // Only a link that has held for a while resets the backoff, in case an owner keeps hanging up at once.
       after: { steady: { actions: linkSetup.assign({ failures: 0 }) } },
       initial: "Open",
       on: { lost: "Down.Waiting", used: ".Open" },

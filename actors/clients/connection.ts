@@ -2,7 +2,7 @@
 
 import { type Actor, createActor } from "xstate";
 import * as z from "zod";
-import { connectionMachine, type Greeting } from "../../machines/connection.ts";
+import { type ClientInfo, connectionMachine } from "../../machines/connection.ts";
 import { describeIssues, HeddleError, invalidRequest, messageOf, shuttingDown } from "../../src/protocol/errors.ts";
 import { tamed } from "../../src/protocol/json-limits.ts";
 import { UNCOMPILED } from "../../src/protocol/parsing.ts";
@@ -115,21 +115,21 @@ export class Connection implements Client {
     return this.#actor.getSnapshot().status === "active";
   }
 
-  get greeting(): Greeting | null {
-    return this.#actor.getSnapshot().context.greeting;
+  get info(): ClientInfo | null {
+    return this.#actor.getSnapshot().context.info;
   }
 
-  greet(greeting: Greeting): void {
-    if (this.greeting) throw invalidRequest("Already initialized");
-    this.#actor.send({ type: "initialize", greeting });
+  initialize(info: ClientInfo): void {
+    if (this.info) throw invalidRequest("Already initialized");
+    this.#actor.send({ type: "initialize", info });
   }
 
   send(method: string, lines: string): void {
-    if (!this.greeting?.optedOut.has(method)) this.#transport.write(lines);
+    if (!this.info?.optedOut.has(method)) this.#transport.write(lines);
   }
 
   declines(method: string): boolean {
-    return this.greeting?.declined.has(method) === true;
+    return this.info?.declined.has(method) === true;
   }
 
   notify(method: string, params: object): void {
@@ -197,8 +197,8 @@ export class Connection implements Client {
     const { data, error } = method.params.safeParse(tamed(given), UNCOMPILED);
     if (error) throw invalidRequest(`Invalid request: ${describeIssues(error)}`);
     if (name === "initialize") return data;
-    if (!this.greeting) throw invalidRequest("Not initialized");
-    if (this.greeting.experimentalApi || !method.experimental) return data;
+    if (!this.info) throw invalidRequest("Not initialized");
+    if (this.info.experimentalApi || !method.experimental) return data;
     const fields = given as Record<string, unknown>;
     const used =
       method.experimental === true ? "" : method.experimental.find((field) => (fields[field] ?? false) !== false);

@@ -22,5 +22,5 @@ export interface Inspected {
 
 export type HostedSession = SessionView & { readonly thread: LoadedThread };
 
-/** The pool knows its sessions only as peers, but a thread opened each of them. */
+/** The pool types its sessions only as peers, but each of them is a `SessionLink`. */
 export const hostedSession = (peer: SessionPeer): HostedSession => peer as SessionLink;

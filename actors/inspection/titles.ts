@@ -22,7 +22,7 @@ export class Titles implements Client {
     this.#server = server;
   }
 
-  /** A title that is not known yet will be by a later call. */
+  /** An unknown title is queued for `lookUp`, so a later call will have it. */
   of(thread: LoadedThread): string | null {
     const known = this.#known.get(thread);
     if (known !== undefined) return known || null;

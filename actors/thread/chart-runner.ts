@@ -8,10 +8,10 @@ import { Timeline } from "../session/timeline.ts";
 export type ThreadEffects = { facts(): ThreadFacts } & Record<ThreadAction, (detail: never) => void | Promise<void>>;
 
 type Snapshot = SnapshotFrom<typeof threadMachine>;
-type Transition = [next: Snapshot, actions: { type: string }[]];
+type Outcome = [next: Snapshot, actions: { type: string }[]];
 
-const FIRST: Transition = initialTransition(threadMachine);
-const transitions = new Map<string, Transition>();
+const FIRST: Outcome = initialTransition(threadMachine);
+const transitions = new Map<string, Outcome>();
 
 export class ChartRunner {
   readonly timeline = new Timeline();
@@ -61,7 +61,7 @@ export class ChartRunner {
     return this.#settling.promise;
   }
 
-  #run(actions: Transition[1], detail: unknown): void {
+  #run(actions: Outcome[1], detail: unknown): void {
     for (const { type } of actions) {
       const step = this.#effects[type as ThreadAction](detail as never);
       if (step instanceof Promise)

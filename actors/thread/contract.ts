@@ -13,7 +13,7 @@ import type { Span } from "../../src/tracing/span.ts";
 import type { Client, Watchable } from "../clients/client.ts";
 import type { Mark, SessionCommands, UserMessage } from "../session/contract.ts";
 import type { SessionSpans } from "./session-spans.ts";
-import type { ForkOptions, Placement, SpawnRequest, ThreadOptions } from "./spawn-request.ts";
+import type { Placement, SpawnRequest, ThreadForkOptions, ThreadOptions } from "./spawn-request.ts";
 
 export interface SessionView {
   readonly id: string;
@@ -109,7 +109,7 @@ export interface ThreadAccess {
   require(): ThreadCommands;
   /** Loads it if need be, by default with its stored settings, and sees that it has a session. */
   resume(configure?: Configure, options?: ThreadOptions): Promise<ThreadCommands>;
-  fork(configure: Configure, options?: ForkOptions): Promise<LoadedThread>;
+  fork(configure: Configure, options?: ThreadForkOptions): Promise<LoadedThread>;
 }
 
 export interface Threads {

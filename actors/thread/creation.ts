@@ -9,7 +9,7 @@ import { logIfBug } from "../../src/support/log.ts";
 import { sharedInTick } from "../../src/support/shared-in-tick.ts";
 import { INITIAL_SUBMISSION_ID, type News, type SessionSpec } from "../session/contract.ts";
 import type { ThreadServices } from "./services.ts";
-import type { ForkOptions, InitialHistory, Placement, SpawnRequest } from "./spawn-request.ts";
+import type { InitialHistory, Placement, SpawnRequest, ThreadForkOptions } from "./spawn-request.ts";
 
 const ORIGINS = { new: "startup", cleared: "clear", resumed: "resume", forked: "fork" } as const;
 const ROOT: Placement = { ancestorIds: [], budgeted: false, dedicatedTo: null };
@@ -39,7 +39,7 @@ export async function forkedHistory(
   store: Store,
   source: ThreadRecord,
   point: ForkPoint,
-  options: ForkOptions = {},
+  options: ThreadForkOptions = {},
 ): Promise<InitialHistory> {
   const base = { ...point, copy: options.copy };
   if (!options.ephemeral) return { type: "forked", source, base };

@@ -25,7 +25,7 @@ export interface Owner extends ThreadCommands, RelayTarget {
 }
 
 /** A session on its way to being registered. */
-interface Candidate {
+interface PendingSession {
   request: SpawnRequest;
   record: ThreadRecord;
   spec: SessionSpec;
@@ -54,7 +54,7 @@ export class Lifecycle implements ThreadEffects {
   readonly #rawEvents: SpawnRequest["rawEvents"];
   /** These two are dropped once the thread is live, since they hold a whole history. */
   #request: SpawnRequest | null;
-  #candidate: Candidate | null = null;
+  #pending: PendingSession | null = null;
   #expiry: NodeJS.Timeout | undefined;
 
   constructor(services: ThreadServices, thread: Owner, request: SpawnRequest) {
@@ -97,11 +97,11 @@ export class Lifecycle implements ThreadEffects {
   }
 
   async commit(): Promise<void> {
-    const { request, record, spec, link } = this.#candidate as Candidate;
+    const { request, record, spec, link } = this.#pending as PendingSession;
     const head = await traced(request.span, "spawn.commit", this.#attributes, () =>
       commitRecord(this.#services.store, record, request),
     );
-    this.#request = this.#candidate = null;
+    this.#request = this.#pending = null;
     this.link = link;
     this.#thread.noteSessionStart(record, spec);
     link.register(head);
@@ -109,7 +109,7 @@ export class Lifecycle implements ThreadEffects {
 
   async discard(error: unknown): Promise<void> {
     this.#unpublish();
-    await this.#discardCandidate(error);
+    await this.#discardPending(error);
   }
 
   revive(): Promise<void> {
@@ -125,7 +125,7 @@ export class Lifecycle implements ThreadEffects {
         await this.#openSession(request, normalise(request, this.#services.defaults));
         await this.commit();
       } catch (error) {
-        await this.#discardCandidate(error);
+        await this.#discardPending(error);
         throw error;
       }
     });
@@ -211,13 +211,13 @@ export class Lifecycle implements ThreadEffects {
   #openSession(request: SpawnRequest, record: ThreadRecord): Promise<void> {
     const spec = specOf(record, request, this.#services.tracing !== undefined);
     const link = new SessionLink(this.#services, this.#thread, spec);
-    this.#candidate = { request, record, spec, link };
+    this.#pending = { request, record, spec, link };
     return traced(request.span, "spawn.create", this.#attributes, () => link.handshake());
   }
 
-  async #discardCandidate(error: unknown): Promise<void> {
-    const link = this.#candidate?.link;
-    this.#candidate = null;
+  async #discardPending(error: unknown): Promise<void> {
+    const link = this.#pending?.link;
+    this.#pending = null;
     await link?.discard(error);
   }
 

@@ -39,7 +39,7 @@ export interface ThreadOptions {
   span?: Span;
 }
 
-export interface ForkOptions extends ThreadOptions {
+export interface ThreadForkOptions extends ThreadOptions {
   cut?: ForkCut;
   /** Copy the history, in place of referring to it. */
   copy?: boolean;

@@ -4,7 +4,7 @@ import { ignore } from "../../src/support/deferred.ts";
 import type { Configure, ThreadAccess, ThreadCommands, Threads } from "./contract.ts";
 import { forkedHistory, withClaim } from "./creation.ts";
 import type { ThreadServices } from "./services.ts";
-import type { ForkOptions, SpawnRequest, ThreadOptions } from "./spawn-request.ts";
+import type { SpawnRequest, ThreadForkOptions, ThreadOptions } from "./spawn-request.ts";
 import { ThreadActor } from "./thread.ts";
 
 export class LocalThreads implements Threads {
@@ -42,11 +42,11 @@ export class LocalThreads implements Threads {
   }
 
   enqueue<Result>(threadId: string, work: (target: ThreadAccess) => Result | Promise<Result>): Promise<Result> {
-    return this.#services.mailboxes.run(threadId, () => work(new Access(this, this.#services, threadId)));
+    return this.#services.mailboxes.run(threadId, () => work(new MailboxAccess(this, this.#services, threadId)));
   }
 
   enqueueInBackground(threadId: string, work: (target: ThreadAccess) => unknown): void {
-    this.#services.mailboxes.runInBackground(threadId, () => work(new Access(this, this.#services, threadId)));
+    this.#services.mailboxes.runInBackground(threadId, () => work(new MailboxAccess(this, this.#services, threadId)));
   }
 
   async reloadMcp(): Promise<void> {
@@ -56,7 +56,7 @@ export class LocalThreads implements Threads {
   }
 }
 
-class Access implements ThreadAccess {
+class MailboxAccess implements ThreadAccess {
   readonly id: string;
   readonly #threads: LocalThreads;
   readonly #services: ThreadServices;
@@ -91,7 +91,7 @@ class Access implements ThreadAccess {
     return thread;
   }
 
-  fork(configure: Configure, options: ForkOptions = {}): Promise<ThreadCommands> {
+  fork(configure: Configure, options: ThreadForkOptions = {}): Promise<ThreadCommands> {
     const { id } = this;
     const { store } = this.#services;
     return this.#threads.create(async () => {

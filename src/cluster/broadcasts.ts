@@ -48,7 +48,7 @@ export class Broadcasts implements Client {
   /** Tells this node's own clients. */
   deliver({ method, line, told }: Broadcast): void {
     for (const { connection, clientId } of this.#parts.ownClients)
-      if (connection.greeting && !told.includes(clientId)) connection.send(method, line);
+      if (connection.info && !told.includes(clientId)) connection.send(method, line);
   }
 
   #hostedTreeOf(threadId: string): HostedTree | undefined {

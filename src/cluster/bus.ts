@@ -1,11 +1,11 @@
 // Messages between nodes, over PostgreSQL's NOTIFY. The listening session is also the sign that a node is alive.
-// A node that is cut off misses what is said meanwhile, so nothing that must not be lost goes this way.
+// A node that is cut off misses the messages of that time, so nothing that must not be lost goes this way.
 import { setTimeout as sleep } from "node:timers/promises";
 import pg from "pg";
 import { PostgresError, SILENCE_MS, settingsFor } from "../store/postgres/connection.ts";
 import { PRESENCE, PRESENT } from "../store/postgres/open.ts";
 import { ignore } from "../support/deferred.ts";
-import { logError } from "../support/log.ts";
+import { logError, logIfBug } from "../support/log.ts";
 
 export interface BusListener<Message> {
   hear(message: Message): void;
@@ -38,6 +38,7 @@ export class Bus<Message> {
 
   /** Rejects if the first attempt fails. After that it connects again by itself. */
   async connect(): Promise<void> {
+    // Errors of this client and of its queries are ignored: a broken one ends, and is then replaced.
     const client = new pg.Client({ ...settingsFor(this.#url), query_timeout: SILENCE_MS }).on("error", ignore);
     const ended = new Promise((resolve) => client.once("end", resolve));
     let pieces = "";
@@ -59,7 +60,10 @@ export class Bus<Message> {
       await client.connect();
       await client.query(`SET idle_session_timeout = ${SILENCE_MS}; SET synchronous_commit = off;
         LISTEN ${EVERYONE}; LISTEN ${client.escapeIdentifier(channelOf(this.#self))}`);
-      await this.#listener.catchUp();
+      await this.#listener.catchUp().catch((error: unknown) => {
+        logIfBug(error);
+        throw error;
+      });
       await client.query("SELECT set_config('application_name', $1, false)", [PRESENCE + this.#self]);
       this.#closing.signal.throwIfAborted();
     } catch (error) {
@@ -103,7 +107,7 @@ export class Bus<Message> {
     }
   }
 
-  /** What is said while one batch is on its way makes the next. */
+  /** Messages that are sent while one batch is in flight form the next batch. */
   async #sendAll(): Promise<void> {
     await new Promise(setImmediate);
     while (this.#outbox.size > 0) {

@@ -7,7 +7,7 @@ import { HeddleError } from "../protocol/errors.ts";
 import { epochOf, leaveTree, takeTree } from "../store/postgres/fence.ts";
 import { ignore } from "../support/deferred.ts";
 import { logError } from "../support/log.ts";
-import type { TreeActor, TreeHandler, Wire } from "./engine.ts";
+import type { FrameSocket, TreeActor, TreeHandler } from "./engine.ts";
 import { type LinkedTree, RemoteClient } from "./remote-client.ts";
 
 export interface HostingParts extends Pick<LinkedTree, "server" | "database"> {
@@ -49,8 +49,8 @@ export class HostedTree implements TreeHandler, HostedTreeEffects, LinkedTree {
     return this.#actor.getSnapshot().matches("Superseded");
   }
 
-  accept(wire: Wire): void {
-    const client = new RemoteClient(this, wire);
+  accept(socket: FrameSocket): void {
+    const client = new RemoteClient(this, socket);
     this.clients.add(client);
     void waitFor(this.#actor, (snapshot) => !snapshot.matches("Taking")).then(() =>
       this.isHosting ? client.welcome() : client.hangUp(),
@@ -134,7 +134,7 @@ export class HostedTree implements TreeHandler, HostedTreeEffects, LinkedTree {
     return this.#gone;
   }
 
-  /** All at once, as a server's shutdown does, so that no agent takes another's end for its answer. */
+  /** All at once, as a server's shutdown does, so that no parent is still running when its child is stopped. */
   async #stopSessions(): Promise<void> {
     await Promise.all(this.loadedThreads().map((thread) => thread.stop()));
   }

@@ -4,26 +4,26 @@ import * as z from "zod";
 import { jsonLine } from "../protocol/json-lines.ts";
 import { LineReader } from "../support/line-reader.ts";
 import { logError } from "../support/log.ts";
-import type { Wire } from "./engine.ts";
+import type { FrameSocket } from "./engine.ts";
 
 /** What a client would miss if the link broke: the threads that it watches, and the thread of each open turn. */
-export const Interest = z.object({ watching: z.array(z.string()), openTurns: z.record(z.string(), z.string()) });
-export type Interest = z.output<typeof Interest>;
+export const Subscriptions = z.object({ watching: z.array(z.string()), openTurns: z.record(z.string(), z.string()) });
+export type Subscriptions = z.output<typeof Subscriptions>;
 
 /** The first line to an owner. */
-export const Hello = Interest.extend({
+export const Hello = Subscriptions.extend({
   clientId: z.string(),
   name: z.string(),
   experimentalApi: z.boolean(),
   optedOut: z.array(z.string()),
   declined: z.array(z.string()),
-  /** The calls that follow, and that have been sent before. */
+  /** The ids of the calls that are about to be sent again, and may have run. */
   inDoubt: z.array(z.string()),
 });
 export type Hello = z.output<typeof Hello>;
 
 /** An owner sends this line first, and again when it changes. */
-export const INTEREST = '{"watching":';
+export const SUBSCRIPTIONS = '{"watching":';
 /** The client has taken this many characters. */
 export const CREDIT = '{"credit":';
 /** How a reply starts, and a request. */
@@ -32,24 +32,24 @@ export const ADDRESSED = '{"id":';
 /** Well below what the engine takes in one frame. */
 const FRAME_BYTES = 256 * 1024;
 
-/** Lines of any length over a wire. All that is said in one turn of the event loop is one frame. */
+/** Lines of any length over a socket. The lines of one turn of the event loop go out together. */
 export class Pipe {
-  #wire: Wire | null;
+  #socket: FrameSocket | null;
   #batch = "";
 
   /** Neither function is called after `close`. */
-  constructor(wire: Wire, onLine: (line: string) => void, onLost: (why: string) => void) {
+  constructor(socket: FrameSocket, onLine: (line: string) => void, onLost: (why: string) => void) {
     const reader = new LineReader(constants.MAX_STRING_LENGTH);
     const lose = (why: string): void => {
-      if (!this.#wire) return;
+      if (!this.#socket) return;
       this.#batch = "";
       this.close();
       onLost(why);
     };
-    this.#wire = wire;
-    wire.listen((frame) => {
+    this.#socket = socket;
+    socket.listen((frame) => {
       try {
-        for (const line of reader.read(frame)) if (this.#wire && line) onLine(line);
+        for (const line of reader.read(frame)) if (this.#socket && line) onLine(line);
       } catch (error) {
         logError("A link between nodes broke", error);
         lose("the other node was not understood");
@@ -68,17 +68,17 @@ export class Pipe {
 
   close(): void {
     this.#flush();
-    this.#wire?.close();
-    this.#wire = null;
+    this.#socket?.close();
+    this.#socket = null;
   }
 
   #flush(): void {
     const bytes = Buffer.from(this.#batch);
     this.#batch = "";
     try {
-      for (let at = 0; at < bytes.length; at += FRAME_BYTES) this.#wire?.send(bytes.subarray(at, at + FRAME_BYTES));
+      for (let at = 0; at < bytes.length; at += FRAME_BYTES) this.#socket?.send(bytes.subarray(at, at + FRAME_BYTES));
     } catch {
-      // The wire refuses a frame once it is closing, and then reports its end.
+      // The socket refuses a frame once it is closing, and then reports its end.
     }
   }
 }

@@ -6,7 +6,7 @@ import { type Turn, turnError, turnOf } from "../protocol/items.ts";
 import { NOT_LOADED } from "../protocol/thread.ts";
 import type { Services } from "../server/method.ts";
 import type { Store } from "../store/store.ts";
-import type { Interest } from "./pipe.ts";
+import type { Subscriptions } from "./pipe.ts";
 
 /** The turn as `turn/completed` shows it. */
 export async function storedTurn(store: Store, threadId: string, turnId: string): Promise<Turn> {
@@ -25,7 +25,7 @@ export async function storedTurn(store: Store, threadId: string, turnId: string)
 export async function rejoin(
   { store, threads, clients }: Pick<Services, "store" | "threads" | "clients">,
   connection: Connection,
-  { watching, openTurns }: Interest,
+  { watching, openTurns }: Subscriptions,
 ): Promise<void> {
   if (watching.length === 0) return;
   const refusals = new Map<string, string>();

@@ -7,8 +7,8 @@ import type { Server } from "../server/server.ts";
 import type { PostgresDatabase } from "../store/postgres/postgres-database.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
 import { logError } from "../support/log.ts";
-import type { Wire } from "./engine.ts";
-import { ADDRESSED, CREDIT, Hello, type Interest, Pipe } from "./pipe.ts";
+import type { FrameSocket } from "./engine.ts";
+import { ADDRESSED, CREDIT, Hello, Pipe, type Subscriptions } from "./pipe.ts";
 import { rejoin } from "./rejoin.ts";
 import { type LinkServices, repeatableMethods } from "./repeats.ts";
 
@@ -38,23 +38,23 @@ export class RemoteClient implements Transport {
   #uncredited = 0;
   #behind: { caughtUp: Deferred; stall: NodeJS.Timeout } | undefined;
 
-  constructor(tree: LinkedTree, wire: Wire) {
+  constructor(tree: LinkedTree, socket: FrameSocket) {
     this.#tree = tree;
     this.#pipe = new Pipe(
-      wire,
+      socket,
       (line) => this.#hear(line),
       () => this.hangUp(),
     );
   }
 
   welcome(): void {
-    this.#pipe.send({ watching: [], openTurns: {} } satisfies Interest);
+    this.#pipe.send({ watching: [], openTurns: {} } satisfies Subscriptions);
   }
 
   /** Passes on a broadcast, and returns the id of the client that now has it. */
   tell(method: string, line: string): string | undefined {
     this.#client?.connection.send(method, line);
-    if (line.includes('"notLoaded"')) this.#tellInterest();
+    if (line.includes('"notLoaded"')) this.#sendSubscriptions();
     return this.#client?.id;
   }
 
@@ -62,7 +62,7 @@ export class RemoteClient implements Transport {
     await Promise.allSettled(this.#requests);
   }
 
-  /** A call that has no answer yet gets none, and so is sent again. */
+  /** The pipe is closed first, so that open calls get no error reply, and the client's node sends them again. */
   hangUp(): void {
     this.#pipe.close();
     this.#tree.forget(this);
@@ -71,7 +71,7 @@ export class RemoteClient implements Transport {
   }
 
   write(lines: string): void {
-    if (lines.startsWith(ADDRESSED)) this.#tellInterest();
+    if (lines.startsWith(ADDRESSED)) this.#sendSubscriptions();
     this.#uncredited += lines.length;
     this.#pipe.write(lines);
   }
@@ -89,7 +89,7 @@ export class RemoteClient implements Transport {
   }
 
   #hear(line: string): void {
-    if (!this.#client) this.#greet(Hello.parse(JSON.parse(line)));
+    if (!this.#client) this.#hearHello(Hello.parse(JSON.parse(line)));
     else if (line.startsWith(CREDIT)) {
       this.#uncredited -= Credit.parse(JSON.parse(line)).credit;
       if (this.#uncredited <= WINDOW) this.#catchUp();
@@ -100,7 +100,7 @@ export class RemoteClient implements Transport {
     }
   }
 
-  #greet(hello: Hello): void {
+  #hearHello(hello: Hello): void {
     const { server, database, treeId } = this.#tree;
     const { clientId: id, name, experimentalApi, optedOut, declined } = hello;
     const services: LinkServices = { ...server.services, link: { database, treeId, hello } };
@@ -117,10 +117,10 @@ export class RemoteClient implements Transport {
         answer: (requestId, answer) => local.answer(requestId, answer),
       }),
     });
-    connection.greet({ name, experimentalApi, optedOut: new Set(optedOut), declined: new Set(declined) });
+    connection.initialize({ name, experimentalApi, optedOut: new Set(optedOut), declined: new Set(declined) });
     this.#watching = hello.watching.join();
     const rejoined = rejoin(services, connection, hello).then(
-      () => this.#tellInterest(),
+      () => this.#sendSubscriptions(),
       (error: unknown) => {
         logError(`Rejoining tree ${treeId}`, error);
         this.hangUp();
@@ -130,7 +130,7 @@ export class RemoteClient implements Transport {
   }
 
   /** The client's node follows turns by their notifications, and is told of those that began before it watched. */
-  #tellInterest(): void {
+  #sendSubscriptions(): void {
     const connection = this.#client?.connection;
     if (!connection) return;
     const threads = this.#tree.loadedThreads();
@@ -139,6 +139,6 @@ export class RemoteClient implements Transport {
     this.#watching = watching.join();
     const open = threads.filter((thread) => thread.openTurnId && thread.audience().has(connection));
     const openTurns = Object.fromEntries(open.map(({ id, openTurnId }) => [openTurnId, id]));
-    this.#pipe.send({ watching, openTurns } satisfies Interest);
+    this.#pipe.send({ watching, openTurns } satisfies Subscriptions);
   }
 }

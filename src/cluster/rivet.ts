@@ -4,7 +4,7 @@ import { createClient } from "rivetkit/client";
 import { db } from "rivetkit/db";
 import { HeddleError, messageOf } from "../protocol/errors.ts";
 import { deferred } from "../support/deferred.ts";
-import type { Engine, TreeActor, TreeHandler, Wire } from "./engine.ts";
+import type { Engine, FrameSocket, TreeActor, TreeHandler } from "./engine.ts";
 
 interface Socket {
   binaryType: string;
@@ -22,10 +22,10 @@ interface Context {
   destroy(): void;
 }
 
-/** It covers the steps by which a tree leaves a node. */
+/** Long enough for a tree to finish its work and leave a node. */
 const GRACE_MS = 30_000;
 
-function wireOf(socket: Socket): Wire {
+function frameSocketOf(socket: Socket): FrameSocket {
   socket.binaryType = "arraybuffer";
   return {
     send: (frame) => socket.send(frame),
@@ -73,7 +73,7 @@ export async function joinRivet(endpoint: string, wake: (actor: TreeActor) => Tr
     onWake(c: Context) {
       c.vars.handler = wake(treeActorOf(c));
     },
-    onWebSocket: (c: Context, socket: Socket) => c.vars.handler?.accept(wireOf(socket)),
+    onWebSocket: (c: Context, socket: Socket) => c.vars.handler?.accept(frameSocketOf(socket)),
     onSleep: stop,
     onDestroy: stop,
   });
@@ -96,7 +96,7 @@ export async function joinRivet(endpoint: string, wake: (actor: TreeActor) => Tr
   }
   const client = createClient({ endpoint, disableMetadataLookup: true });
   return {
-    dial: async (treeId) => wireOf(await client.getOrCreate("heddleTree", [treeId]).webSocket()),
+    dial: async (treeId) => frameSocketOf(await client.getOrCreate("heddleTree", [treeId]).webSocket()),
     leave: () => registry.shutdown(),
   };
 }

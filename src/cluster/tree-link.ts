@@ -9,7 +9,7 @@ import { HeddleError, messageOf } from "../protocol/errors.ts";
 import { type RequestId, requestLine } from "../protocol/wire.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
 import type { Engine } from "./engine.ts";
-import { ADDRESSED, type Hello, INTEREST, Interest, Pipe } from "./pipe.ts";
+import { ADDRESSED, type Hello, Pipe, SUBSCRIPTIONS, Subscriptions } from "./pipe.ts";
 
 export interface LinkParts {
   treeId: string;
@@ -38,7 +38,7 @@ export class TreeLink implements TreeLinkEffects {
   readonly #calls = new Map<string, Call>();
   /** The owner's open requests, by the id that the client knows. */
   readonly #asked = new Map<RequestId, { id: RequestId; method: string; threadId: string }>();
-  #interest: Interest = { watching: [], openTurns: {} };
+  #subscriptions: Subscriptions = { watching: [], openTurns: {} };
   #pipe: Pipe | undefined;
   #uncredited = 0;
   #lastFailure = "the engine gave no answer";
@@ -72,7 +72,7 @@ export class TreeLink implements TreeLinkEffects {
   async dial(signal: AbortSignal): Promise<void> {
     const { connection, engine, treeId } = this.#parts;
     await connection.drained();
-    const wire = await engine.dial(treeId).catch((error: unknown) => {
+    const socket = await engine.dial(treeId).catch((error: unknown) => {
       this.#lastFailure = messageOf(error);
       throw error;
     });
@@ -84,7 +84,7 @@ export class TreeLink implements TreeLinkEffects {
       welcomed.resolve();
     };
     const pipe: Pipe = new Pipe(
-      wire,
+      socket,
       (line) => onLine(line),
       (why) => {
         this.#lastFailure = why;
@@ -96,12 +96,12 @@ export class TreeLink implements TreeLinkEffects {
     await welcomed.promise;
   }
 
-  greet(): void {
+  sendHello(): void {
     const { clientId, connection } = this.#parts;
-    const { name = "", experimentalApi = false, optedOut = [], declined = [] } = connection.greeting ?? {};
+    const { name = "", experimentalApi = false, optedOut = [], declined = [] } = connection.info ?? {};
     this.#uncredited = 0;
     this.#pipe?.send({
-      ...this.#interest,
+      ...this.#subscriptions,
       clientId,
       name,
       experimentalApi,
@@ -122,7 +122,7 @@ export class TreeLink implements TreeLinkEffects {
   }
 
   isNeeded(): boolean {
-    return this.#calls.size > 0 || this.#interest.watching.length > 0;
+    return this.#calls.size > 0 || this.#subscriptions.watching.length > 0;
   }
 
   failCalls(): void {
@@ -145,8 +145,8 @@ export class TreeLink implements TreeLinkEffects {
   }
 
   #hear(line: string): void {
-    if (line.startsWith(INTEREST)) {
-      this.#interest = Interest.parse(JSON.parse(line));
+    if (line.startsWith(SUBSCRIPTIONS)) {
+      this.#subscriptions = Subscriptions.parse(JSON.parse(line));
       this.#actor.send({ type: "used" });
       return;
     }
@@ -172,7 +172,7 @@ export class TreeLink implements TreeLinkEffects {
     this.#calls.delete(String(id));
     // The owner may die between this reply and `turn/started`.
     if (result?.turn?.status === "inProgress")
-      this.#interest.openTurns[result.turn.id] = (call.request.params as { threadId: string }).threadId;
+      this.#subscriptions.openTurns[result.turn.id] = (call.request.params as { threadId: string }).threadId;
     call.request.reply((ownId) => `${JSON.stringify({ id: ownId, ...message })}\n`);
     call.answered.resolve();
     if (!this.isNeeded()) this.#actor.send({ type: "used" });
@@ -181,8 +181,8 @@ export class TreeLink implements TreeLinkEffects {
   #hearNotification(method: string, line: string): void {
     const { connection } = this.#parts;
     const params = FOLLOWED.has(method) ? JSON.parse(line).params : undefined;
-    if (method === "turn/started") this.#interest.openTurns[params.turn.id] = params.threadId;
-    if (method === "turn/completed") delete this.#interest.openTurns[params.turn.id];
+    if (method === "turn/started") this.#subscriptions.openTurns[params.turn.id] = params.threadId;
+    if (method === "turn/completed") delete this.#subscriptions.openTurns[params.turn.id];
     if (method === "serverRequest/resolved") {
       const [requestId] = [...this.#asked].find(([, { id }]) => id === params.requestId) ?? [];
       if (requestId !== undefined && this.#asked.delete(requestId)) connection.notify(method, { ...params, requestId });

@@ -21,7 +21,7 @@ const unique = <Value>(values: Value[]): Value[] => [...new Set(values)];
 export const describeTransition = ({ event, guard, actions }: ChartTransition): string =>
   [eventLabel(event), guard && `[${guard}]`, actions.length > 0 && `/ ${actions.join(", ")}`].filter(Boolean).join(" ");
 
-/** A state's own actor needs no naming. Those of the states inside it are `*`. */
+/** Shortens `sample.done` to `done` on the state that invokes it, and to `*.done` on a state around that. */
 const shortEvent = ({ event, source }: ChartTransition, from: string | null): string =>
   eventLabel(event).replace(/^.+\.(done|error)$/, source === from ? "$1" : "*.$1");
 

@@ -1,24 +1,29 @@
 // A server elsewhere, made to look like one in this process. Its token stays here, and never reaches the page.
+
 import type { WebSocket } from "ws";
 import type { Transport } from "../../actors/clients/connection.ts";
 import { dial, type SocketOptions } from "../client/socket-channel.ts";
 import type { Served } from "../server/sockets/serve-web-socket.ts";
 import { ignore } from "../support/deferred.ts";
+import { logIfBug } from "../support/log.ts";
 
 export type RemoteSocket = SocketOptions & { url: string };
 
 /** A page sends `initialize` and waits, so only a client that misbehaves gets near this. */
 const MAX_EARLY_MESSAGES = 16;
 
-/** One connection of the page, and the one to the server that stands for it. Whatever ends either ends both. */
-class Relay {
+/** Joins one connection of the page to one of the remote server. When either ends, so does the other. */
+class ProxiedConnection {
   readonly #early: string[] = [];
   readonly #hangUp: () => void;
   #upstream: WebSocket | undefined;
 
   constructor(socket: RemoteSocket | undefined, transport: Transport, hangUp: () => void) {
     this.#hangUp = hangUp;
-    this.#open(socket, transport).catch(hangUp);
+    this.#open(socket, transport).catch((error: unknown) => {
+      logIfBug(error);
+      hangUp();
+    });
   }
 
   receive(line: string): void {
@@ -43,10 +48,10 @@ class Relay {
 }
 
 /** `locate` is asked for each connection, so the server may move, or be away for a while. */
-export const remoteServer = (locate: () => RemoteSocket | undefined): Served<Relay> => ({
-  // A home is where a listener finds its default socket and token, and the dashboard's takes neither.
+export const remoteServer = (locate: () => RemoteSocket | undefined): Served<ProxiedConnection> => ({
+  // A listener reads the home only for its default socket and token, and the dashboard's uses neither.
   home: "",
   isServing: true,
-  connect: (transport, hangUp) => new Relay(locate(), transport, hangUp),
-  disconnect: (relay) => relay.close(),
+  connect: (transport, hangUp) => new ProxiedConnection(locate(), transport, hangUp),
+  disconnect: (connection) => connection.close(),
 });

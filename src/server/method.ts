@@ -40,7 +40,7 @@ export interface ThreadContext extends Context {
   readonly target: ThreadAccess;
 }
 
-export interface Entry<Schema extends z.ZodType, Result, Given> extends MethodSchema {
+export interface MethodEntry<Schema extends z.ZodType, Result, Given> extends MethodSchema {
   params: Schema;
   /** Returns or throws, and never replies itself. */
   handle(params: z.output<Schema>, context: Given): Result | Promise<Result>;
@@ -56,16 +56,18 @@ export interface MailboxChoice<Params> {
   locate?(params: Params, context: ThreadContext): Promise<string>;
 }
 
-export type Method = Entry<z.ZodType, unknown, ThreadContext> & Routing<never> & Partial<MailboxChoice<unknown>>;
+export type Method = MethodEntry<z.ZodType, unknown, ThreadContext> & Routing<never> & Partial<MailboxChoice<unknown>>;
 
 export type MethodTable = Readonly<Record<string, Method>>;
 
 /** A method that waits for no thread. Its schema types its handler. */
 export const method = <Schema extends z.ZodType, Result>(
-  entry: Entry<Schema, Result, Context> & Routing<z.output<Schema>>,
+  entry: MethodEntry<Schema, Result, Context> & Routing<z.output<Schema>>,
 ): typeof entry => entry;
 
 /** A method that runs in a thread's mailbox, and so may send that thread commands. */
 export const threadMethod = <Schema extends z.ZodType<{ threadId: string }>, Result>(
-  entry: Entry<Schema, Result, ThreadContext> & Routing<z.output<Schema>> & Partial<MailboxChoice<z.output<Schema>>>,
+  entry: MethodEntry<Schema, Result, ThreadContext> &
+    Routing<z.output<Schema>> &
+    Partial<MailboxChoice<z.output<Schema>>>,
 ): typeof entry & MailboxChoice<z.output<Schema>> => ({ mailbox: ({ threadId }) => threadId, ...entry });

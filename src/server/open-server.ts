@@ -1,6 +1,7 @@
 import type { Tracer } from "@opentelemetry/api";
 import { bootWorkers } from "../../workers/boot.ts";
 import { resolveHome } from "../config/home.ts";
+import { logIfBug } from "../support/log.ts";
 import { chooseTracing } from "../tracing/choose-tracing.ts";
 import type { Server, ServerOptions } from "./server.ts";
 
@@ -11,7 +12,7 @@ export async function openServer({ tracer, ...options }: ServerOptions & { trace
     const { Server } = await import("./server.ts");
     return new Server({ tracing: await chooseTracing(tracer), ...options }, booted);
   } catch (error) {
-    await Promise.allSettled([booted.piscina.destroy(), booted.stores.store.close()]);
+    await Promise.all([booted.piscina.destroy().catch(logIfBug), booted.stores.store.close().catch(logIfBug)]);
     throw error;
   }
 }

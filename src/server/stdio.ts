@@ -1,10 +1,12 @@
 // The stdio transport: one client, one JSON message a line. When it stops reading, its threads wait for it.
+
 import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurnOfLoop, setTimeout as sleep } from "node:timers/promises";
 import type { Connection, Transport } from "../../actors/clients/connection.ts";
 import { invalidRequest } from "../protocol/errors.ts";
 import { errorLine } from "../protocol/wire.ts";
-import { type Deferred, deferred, ignore } from "../support/deferred.ts";
+import { type Deferred, deferred } from "../support/deferred.ts";
+import { logIfBug } from "../support/log.ts";
 import { LineReader } from "./line-reader.ts";
 import type { Server } from "./server.ts";
 
@@ -32,7 +34,7 @@ class StreamTransport implements Transport {
     output.on("drain", resume).on("error", resume);
   }
 
-  /** All that is said in one turn of the event loop is one write. */
+  /** All the lines of one turn of the event loop go out in one write. */
   write(lines: string): void {
     if (this.#batch === "") setImmediate(() => this.flush());
     this.#batch += lines;
@@ -76,7 +78,10 @@ export async function serveStdio(
   output: Writable = process.stdout,
 ): Promise<void> {
   const transport = new StreamTransport(output);
-  const reading = readRequests(input, server.connect(transport), transport).catch(ignore);
+  const reading = readRequests(input, server.connect(transport), transport).catch((error: unknown) => {
+    // A broken input ends the server, as its end does.
+    if (error !== input.errored) logIfBug(error);
+  });
   const broken = new Promise((resolve) => output.once("error", resolve));
   try {
     await Promise.race([reading, broken, stop]);

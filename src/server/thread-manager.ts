@@ -2,7 +2,7 @@
 import { keepLoaded } from "../../actors/clients/client.ts";
 import type { Configure, LoadedThread } from "../../actors/thread/contract.ts";
 import type { Extension } from "../../actors/thread/extensions.ts";
-import type { ForkOptions, ThreadOptions } from "../../actors/thread/spawn-request.ts";
+import type { ThreadForkOptions, ThreadOptions } from "../../actors/thread/spawn-request.ts";
 import type { BootedWorkers } from "../../workers/boot.ts";
 import { RpcClient } from "../client/rpc-client.ts";
 import { invalidRequest } from "../protocol/errors.ts";
@@ -21,7 +21,7 @@ function handlePartsOf(server: Server): HandleParts {
   // It watches no thread and hears no broadcast, so all that it is sent is replies, one at a time.
   const transport = { write: (line: string) => rpc.receive(line), drained: () => undefined };
   const connection = server.connectWith(transport, { hearsBroadcasts: false });
-  connection.greet({ name: "heddle", experimentalApi: true, optedOut: new Set(), declined: new Set() });
+  connection.initialize({ name: "heddle", experimentalApi: true, optedOut: new Set(), declined: new Set() });
   return { rpc, requests: server.services.clients.requests };
 }
 
@@ -68,7 +68,7 @@ export class ThreadManager implements AsyncDisposable {
     );
   }
 
-  fork(threadId: string, settings: SettingsRequest = {}, options: ForkOptions = {}): Promise<ThreadHandle> {
+  fork(threadId: string, settings: SettingsRequest = {}, options: ThreadForkOptions = {}): Promise<ThreadHandle> {
     const { threads } = this.server.services;
     return this.#load(settings, (configure) => threads.enqueue(threadId, (target) => target.fork(configure, options)));
   }

@@ -35,7 +35,7 @@ test("past max_running a child waits in Queued, while another tree runs on", asy
   expect(site.asked("/root/d")).toEqual([]);
 });
 
-test("a waiting parent holds no place and makes no model call, so one place is enough for a deep tree", async () => {
+test("a waiting parent holds no slot and makes no model call, so one slot is enough for a deep tree", async () => {
   const delegate = (name) => [[spawn(name), collab("wait_agent")]];
   const site = await agentSite(
     { "/root": delegate("a"), "/root/a": delegate("b"), "/root/a/b": delegate("c"), "/root/a/b/c": [say("LEAF")] },
@@ -47,7 +47,7 @@ test("a waiting parent holds no place and makes no model call, so one place is e
   expect(holds(site.asked("/root/a/b")[1], "LEAF")).toBe(true);
 });
 
-test("a child that waits on the client's tool holds no place either", async () => {
+test("a child that waits on the client's tool holds no slot either", async () => {
   const site = await agentSite({ "/root/a": [call("delegate", {})] }, limits("max_running = 1"));
   const client = await site.launch();
   client.onRequest = async (_, { threadId }: any) => {

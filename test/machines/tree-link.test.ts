@@ -8,7 +8,7 @@ function dialling() {
   const is = { needed: true };
   const link = drive(treeLinkMachine, {
     steps: ["dial"],
-    actions: ["greet", "hangUp", "failCalls", "forget"],
+    actions: ["sendHello", "hangUp", "failCalls", "forget"],
     facts: { isNeeded: () => is.needed },
   });
   return { ...link, is };
@@ -20,7 +20,7 @@ test("a link that is lost is dialled again, and greets its new owner", async () 
   link.send("lost");
   link.wait(LONGEST_BACKOFF_MS);
   await link.finish("dial");
-  expect(link.calls).toEqual(["dial", "greet", "hangUp", "dial", "greet"]);
+  expect(link.calls).toEqual(["dial", "sendHello", "hangUp", "dial", "sendHello"]);
 });
 
 test("a dial that gets no answer is aborted, and its late success is ignored", async () => {

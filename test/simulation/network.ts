@@ -31,7 +31,7 @@ export class Port extends EventEmitter {
   postMessage(message: unknown, transferred: Port[] = []) {
     if (this.#closed) return;
     const copy = transferred.length ? cloneAroundPorts(message) : structuredClone(message);
-    this.#network.post(this.#lane, () => this.other.#receive(copy, transferred));
+    this.#network.send(this.#lane, () => this.other.#receive(copy, transferred));
   }
 
   close() {
@@ -77,14 +77,14 @@ export class Network {
     return { port1, port2 };
   }
 
-  post(lane: Lane, deliver: () => void) {
+  send(lane: Lane, deliver: () => void) {
     lane.push(deliver);
     this.lanes.add(lane);
   }
 
   /** Resolves when the seed picks it. */
   delay(lane: Lane = []) {
-    return new Promise<void>((resolve) => this.post(lane, resolve));
+    return new Promise<void>((resolve) => this.send(lane, resolve));
   }
 
   /** Returns false when nothing is in flight. */

@@ -1,11 +1,11 @@
 // The page's shortcuts, and the card that lists them.
 import { type ReactNode, useEffect } from "react";
 import { toggleTheme } from "./state/theme.ts";
-import { linkToView, type Route, useView } from "./state/view.ts";
+import { linkToView, useView, type ViewAddress } from "./state/view.ts";
 
 const HELP_ID = "keys";
 
-const show = (view: Route["view"]): void => location.assign(linkToView(view, useView.getState().threadId));
+const show = (view: ViewAddress["view"]): void => location.assign(linkToView(view, useView.getState().threadId));
 
 function focusInAgents(selector: string): void {
   show("agents");

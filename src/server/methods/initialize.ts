@@ -24,7 +24,7 @@ export const initializeMethods = {
     handle({ clientInfo: { name }, capabilities }, { home, connection }) {
       const optedOut = new Set(capabilities?.optOutNotificationMethods);
       const declined = new Set(capabilities?.optOutRequestMethods);
-      connection.greet({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut, declined });
+      connection.initialize({ name, experimentalApi: capabilities?.experimentalApi === true, optedOut, declined });
       return {
         // Clients take the first version here for Codex's.
         userAgent: `${name}/${CODEX_VERSION} (${platformOs}; ${process.arch}) heddle/${HEDDLE_VERSION}`,

@@ -99,7 +99,7 @@ async function createFrom(history: ModelItem[], params: Resume, context: Context
     history: { type: "new", entries: history.map((item) => ({ kind: "model", item })) },
     config: await configuring(params, context).configure(),
     reservedId: context.reservedId,
-    clientName: context.connection.greeting?.name,
+    clientName: context.connection.info?.name,
   }));
   return id;
 }

@@ -51,7 +51,7 @@ export const startMethods = {
           threadSource,
           serviceName,
           projectId,
-          clientName: connection.greeting?.name,
+          clientName: connection.info?.name,
           rawEvents: params.experimentalRawEvents,
           span: context.span,
         };

@@ -67,7 +67,7 @@ export class Outbox implements Transport {
   }
 
   async #sendAll(): Promise<void> {
-    // All that is said in one turn of the event loop is one write.
+    // All the messages of one turn of the event loop go out in one write.
     await new Promise(setImmediate);
     const watch = setInterval(() => this.#tick(), TICK_MS);
     while (this.#isOpen && this.#characters > 0) {
@@ -79,7 +79,7 @@ export class Outbox implements Transport {
       this.#socket.uncork();
       await sent;
       if (this.#characters <= this.#limits.paceCharacters) this.#release();
-      // The watch outlives many writes, so each that finishes starts its interval again.
+      // One stall timer serves many writes, so each finished write restarts it.
       watch.refresh();
     }
     clearInterval(watch);

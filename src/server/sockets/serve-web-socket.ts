@@ -14,11 +14,11 @@ interface Receiver {
 }
 
 /** What a socket needs of a server. A relay to a server elsewhere has it too. */
-export interface Served<Connection extends Receiver = Receiver> {
+export interface Served<Client extends Receiver = Receiver> {
   readonly home: string;
   readonly isServing: boolean;
-  connect(transport: Transport, hangUp: () => void): Connection;
-  disconnect(connection: Connection): void;
+  connect(transport: Transport, hangUp: () => void): Client;
+  disconnect(connection: Client): void;
 }
 
 export interface SocketClient {

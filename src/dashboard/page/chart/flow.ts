@@ -14,7 +14,7 @@ import {
   transposed,
 } from "./drawing.ts";
 
-export type Engine = Pick<ELK, "layout">;
+export type LayoutEngine = Pick<ELK, "layout">;
 
 const OPTIONS = {
   "elk.algorithm": "layered",
@@ -54,7 +54,12 @@ function nodeOf(part: Drawing, id: string, arrows: Arrow[]): ElkNode {
 }
 
 /** Each of `parts` is one state with all that it holds. Every arrow leads from one part to another. */
-export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine, sizeOf = labelSize): Promise<Drawing> {
+export async function flow(
+  parts: Drawing[],
+  arrows: Arrow[],
+  engine: LayoutEngine,
+  sizeOf = labelSize,
+): Promise<Drawing> {
   const graph: ElkNode = await engine.layout({
     id: "flow",
     layoutOptions: {
@@ -96,7 +101,7 @@ export async function flow(parts: Drawing[], arrows: Arrow[], engine: Engine, si
 }
 
 /** The same from top to bottom. */
-export async function flowDown(parts: Drawing[], arrows: Arrow[], engine: Engine): Promise<Drawing> {
+export async function flowDown(parts: Drawing[], arrows: Arrow[], engine: LayoutEngine): Promise<Drawing> {
   const sizeOf = (arrow: Arrow): Size => ({ width: labelSize(arrow).height, height: labelSize(arrow).width });
   return transposed(await flow(parts.map(transposed), arrows, engine, sizeOf));
 }

@@ -13,7 +13,7 @@ import {
   type PlacedArrow,
   stateSize,
 } from "./drawing.ts";
-import { type Engine, flow, flowDown } from "./flow.ts";
+import { flow, flowDown, type LayoutEngine } from "./flow.ts";
 
 const TITLE_HEIGHT = 32;
 const PADDING = 14;
@@ -64,7 +64,7 @@ function stacked(rows: Drawing[], arrows: Arrow[]): Drawing {
   return joined(drawing, [drawing, { states: [], arrows: upright(drawing, between(rows, arrows)) }]);
 }
 
-export function layOut(chart: Chart, engine: Engine): Promise<Drawing> {
+export function layOut(chart: Chart, engine: LayoutEngine): Promise<Drawing> {
   const arrows = arrowsOf(chart);
   const firstTarget = chart.states.findIndex(({ id }) => arrows.some(({ source, target }) => !source && target === id));
   const states = firstTarget < 0 ? chart.states : chart.states.toSpliced(firstTarget, 0, ANY_STATE);

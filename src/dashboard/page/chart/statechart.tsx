@@ -2,15 +2,15 @@ import { type ReactNode, useState } from "react";
 import type { Chart } from "../../../protocol/inspection.ts";
 import { lineageOf } from "../../arrows.ts";
 import { toneOf } from "../format.ts";
-import type { Step } from "../state/traces.ts";
+import type { TimelineStep } from "../state/traces.ts";
 import { routeOf } from "./route.ts";
 import { ArrowShape, StateShape } from "./shapes.tsx";
 import { useLayout } from "./use-layout.ts";
 
 const MAX_SCALE = 1.25;
 
-/** A machine's chart, with the state that a step reached and the way that it took lit. */
-export function Statechart({ chart, step }: { chart: Chart; step: Step | undefined }): ReactNode {
+/** A machine's chart. It highlights the state that a step reached, and the transitions that led there. */
+export function Statechart({ chart, step }: { chart: Chart; step: TimelineStep | undefined }): ReactNode {
   const layout = useLayout(chart);
   const [isZoomed, setZoomed] = useState(false);
   if (!layout) return <section className="statechart" />;

@@ -2,13 +2,14 @@ import { Fragment, type ReactNode, useEffect, useRef } from "react";
 import { eventLabel } from "../../../protocol/inspection.ts";
 import { count, duration, timeOfDay, toneOf } from "../format.ts";
 import { Empty, StateName } from "../parts.tsx";
-import type { Scrubber, Step } from "../state/traces.ts";
+import type { Scrubber, TimelineStep } from "../state/traces.ts";
 
 /** A bar is full at this many powers of ten of a millisecond. */
 const DECADES = 5;
 
 function Slider({ steps, index, scrubTo }: Scrubber): ReactNode {
-  const heightOf = ({ durationMs }: Step): string => `${20 + (80 * Math.log10(1 + (durationMs ?? 0))) / DECADES}%`;
+  const heightOf = ({ durationMs }: TimelineStep): string =>
+    `${20 + (80 * Math.log10(1 + (durationMs ?? 0))) / DECADES}%`;
   return (
     <div className="slider" style={{ maxWidth: steps.length * 18 }}>
       {steps.map((step, at) => (
@@ -31,7 +32,7 @@ function Slider({ steps, index, scrubTo }: Scrubber): ReactNode {
   );
 }
 
-function StepRow({ step, isCurrent, pick }: { step: Step; isCurrent: boolean; pick(): void }): ReactNode {
+function StepRow({ step, isCurrent, pick }: { step: TimelineStep; isCurrent: boolean; pick(): void }): ReactNode {
   const row = useRef<HTMLTableRowElement>(null);
   useEffect(() => {
     if (isCurrent) row.current?.scrollIntoView({ block: "nearest" });

@@ -5,14 +5,14 @@ import { Empty } from "../parts.tsx";
 import { sendMessage } from "../state/commands.ts";
 import { type Approval, useConversation } from "../state/conversation.ts";
 import { useAgent } from "../state/fleet.ts";
-import type { Entry } from "../state/transcript.ts";
+import type { TranscriptEntry } from "../state/transcript.ts";
 import { linkTo } from "../state/view.ts";
 import { EntryView } from "./entry.tsx";
 
 interface ApprovalProps {
   approval: Approval;
-  /** What is asked about, if it is in the conversation on show. */
-  entry: Entry | undefined;
+  /** The item that the approval is for, if it is in the conversation shown. */
+  entry: TranscriptEntry | undefined;
   others: number;
 }
 

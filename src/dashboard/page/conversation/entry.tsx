@@ -2,7 +2,7 @@
 import { memo, type ReactNode } from "react";
 import { type FileUpdateChange, wordsOf } from "../../../protocol/items.ts";
 import { count, type Tone } from "../format.ts";
-import { type Entry, MAX_OUTPUT_CHARACTERS } from "../state/transcript.ts";
+import { MAX_OUTPUT_CHARACTERS, type TranscriptEntry } from "../state/transcript.ts";
 import { linkTo } from "../state/view.ts";
 
 const MAX_DIFF_LINES = 400;
@@ -54,7 +54,7 @@ function Diff({ kind, diff }: FileUpdateChange): ReactNode {
 
 const Note = ({ children }: { children: ReactNode }): ReactNode => <p className="note">{children}</p>;
 
-export const EntryView = memo(({ entry }: { entry: Entry }): ReactNode => {
+export const EntryView = memo(({ entry }: { entry: TranscriptEntry }): ReactNode => {
   switch (entry.type) {
     case "userMessage":
       return <p className="message user">{wordsOf(entry) || entry.content.map(({ type }) => `(${type})`).join(" ")}</p>;

@@ -39,7 +39,7 @@ export function Figures({ fleet }: { fleet: Fleet }): ReactNode {
         <Sparkline rate="tokensPerSecond" />
       </Figure>
       <Figure name="Queued" value={sessionsIn("Registered.Running.Queued")}>
-        for a place in their tree
+        for a slot in their tree
       </Figure>
       <Figure name="Awaiting approval" value={sessionsIn("Registered.Running.AwaitingApproval")}>
         until somebody answers

@@ -12,7 +12,7 @@ interface Props {
 export function States({ fleet: { states } }: Props): ReactNode {
   const all = useFleet(({ charts }) => charts?.session.states) ?? [];
   const most = Math.max(...Object.values(states), 0);
-  // The states that last are always listed, and first, so that their rows keep their places.
+  // Long-lived states are always listed, and come first, so that their rows do not jump about.
   const lasting = all.filter(({ kind, parent }) => kind === "atomic" && parent !== null);
   const shown = [...lasting, ...all.filter((state) => state.id in states && !lasting.includes(state))];
   return (

@@ -4,7 +4,7 @@ import { HeddleError } from "../../../protocol/errors.ts";
 import { APPROVAL_METHODS } from "../../../protocol/inspection.ts";
 import { HEDDLE_VERSION } from "../../../protocol/version.ts";
 
-/** With thousands of threads these are a flood, and the inspection stream says the same in less. */
+/** With thousands of threads these are a flood, and the inspection stream carries the same facts in batches. */
 const BROADCASTS = ["thread/status/changed", "thread/started", "thread/closed"];
 const RECONNECT_DELAY_MS = 500;
 
@@ -16,6 +16,11 @@ interface ChannelOptions {
 }
 
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** A `catch` handler for a request that may fail. Anything but the server's or the socket's error is a bug. */
+export function logIfBug(error: unknown): undefined {
+  if (!(error instanceof HeddleError)) console.error(error);
+}
 
 /** Runs a job on a connection that lasts as long as the job does. */
 export async function withChannel<Result>(job: Job<Result>, options: ChannelOptions = {}): Promise<Result> {
@@ -47,14 +52,17 @@ export async function withChannel<Result>(job: Job<Result>, options: ChannelOpti
   }
 }
 
-/** Starts a job that never ends again whenever it fails, until the signal aborts. */
+/** Runs an endless job, and starts it again whenever it fails, until the signal aborts. */
 export async function keepChannel(
   job: Job<never>,
   onFailure: (error: HeddleError) => void,
   options: ChannelOptions = {},
 ): Promise<void> {
   while (!options.signal?.aborted) {
-    await withChannel(job, options).catch((error: unknown) => onFailure(HeddleError.from(error)));
+    await withChannel(job, options).catch((error: unknown) => {
+      logIfBug(error);
+      onFailure(HeddleError.from(error));
+    });
     await sleep(RECONNECT_DELAY_MS);
   }
 }

@@ -5,9 +5,9 @@ import type { AgentRow } from "../../../protocol/inspection.ts";
 import type { Turn } from "../../../protocol/items.ts";
 import type { Page } from "../../../protocol/paging.ts";
 import { keepChannel, sleep } from "./channel.ts";
-import { type Entry, Transcript } from "./transcript.ts";
+import { TranscriptBuilder, type TranscriptEntry } from "./transcript.ts";
 
-export type Decision = "accept" | "acceptForSession" | "decline";
+export type ApprovalDecision = "accept" | "acceptForSession" | "decline";
 
 export interface Approval {
   id: string;
@@ -17,11 +17,11 @@ export interface Approval {
   /** The command, or the question. A change to files has neither: it is among the entries. */
   action: string | null;
   reason: string | null;
-  answer(decision: Decision): void;
+  answer(decision: ApprovalDecision): void;
 }
 
-export interface Conversation {
-  entries: Entry[];
+export interface ConversationState {
+  entries: TranscriptEntry[];
   isPartial: boolean;
   approvals: Approval[];
   problem: string | null;
@@ -30,7 +30,7 @@ export interface Conversation {
 type Subject = Pick<AgentRow, "threadId" | "ephemeral"> & { isLoaded: boolean };
 
 const LATEST_TURNS = { limit: 25, sortDirection: "desc", itemsView: "full" } as const;
-/** An agent that the arrow keys only pass over is not subscribed to. */
+/** The page waits this long before it subscribes, so that arrowing through the tree subscribes to nothing. */
 const SETTLE_MS = 60;
 /** Often enough to read as streaming. The page may share its machine with the agents, so it does not draw every frame. */
 const REDRAW_MS = 125;
@@ -57,11 +57,15 @@ function approvalOf(rpc: RpcClient, id: string | number, method: string, params:
   };
 }
 
-async function follow(rpc: RpcClient, subject: Subject, show: (conversation: Conversation) => void): Promise<void> {
+async function follow(
+  rpc: RpcClient,
+  subject: Subject,
+  show: (conversation: ConversationState) => void,
+): Promise<void> {
   // The user answers, through `Approval.answer`.
   rpc.onRequest = () => new Promise(() => {});
   const page = await join(rpc, subject);
-  const transcript = new Transcript(page?.data.toReversed() ?? [], !page || page.nextCursor !== null);
+  const transcript = new TranscriptBuilder(page?.data.toReversed() ?? [], !page || page.nextCursor !== null);
   const approvals = new Map<string, Approval>();
   let isDue = false;
   const showSoon = (): void => {
@@ -84,11 +88,11 @@ async function follow(rpc: RpcClient, subject: Subject, show: (conversation: Con
   showSoon();
 }
 
-const NOTHING: Conversation = { entries: [], isPartial: false, approvals: [], problem: null };
+const NOTHING: ConversationState = { entries: [], isPartial: false, approvals: [], problem: null };
 
 /** Null until the thread has been read. */
-export function useConversation({ threadId, ephemeral, state }: AgentRow): Conversation | null {
-  const [conversation, setConversation] = useState<Conversation | null>(null);
+export function useConversation({ threadId, ephemeral, state }: AgentRow): ConversationState | null {
+  const [conversation, setConversation] = useState<ConversationState | null>(null);
   const isLoaded = state.startsWith("Registered");
   useEffect(() => {
     const controller = new AbortController();

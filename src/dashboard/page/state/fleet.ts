@@ -8,8 +8,7 @@ import {
   type FleetUpdate,
   NOT_LOADED_STATE,
 } from "../../../protocol/inspection.ts";
-import { ignore } from "../../../support/deferred.ts";
-import { keepChannel } from "./channel.ts";
+import { keepChannel, logIfBug } from "./channel.ts";
 import { recentThreads, storedTree } from "./stored.ts";
 
 export type Sample = Pick<Fleet, "turnsPerSecond" | "tokensPerSecond">;
@@ -77,7 +76,7 @@ async function follow(rpc: RpcClient): Promise<never> {
     if (Date.now() - recentAtMs > RECENT_REFRESH_MS) {
       recentAtMs = Date.now();
       // Not awaited: a stuck store is one of the things that this page must be able to show.
-      recentThreads(rpc).then((recent) => useFleet.setState({ recent }), ignore);
+      recentThreads(rpc).then((recent) => useFleet.setState({ recent }), logIfBug);
     }
     // A hidden tab gets no frames, and so costs the server nothing.
     await new Promise(requestAnimationFrame);
@@ -89,6 +88,6 @@ export const watchFleet = (): Promise<void> =>
 
 /** Adds the tree of a thread that is not loaded. A thread that never reached the store has none. */
 export async function openStored(rpc: RpcClient, threadId: string): Promise<void> {
-  const rows = await storedTree(rpc, threadId).catch(() => []);
+  const rows = (await storedTree(rpc, threadId).catch(logIfBug)) ?? [];
   useFleet.setState({ opened: rows.map((row) => ({ ...row, state: NOT_LOADED_STATE, detail: null })) });
 }

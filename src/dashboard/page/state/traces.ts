@@ -1,7 +1,9 @@
 // Timelines, read again at each update of the fleet, and the point in one that the user has scrubbed to.
+
 import { useEffect, useState } from "react";
 import type { RpcClient } from "../../../client/rpc-client.ts";
 import type { ThreadTimelines, Trace, Transition } from "../../../protocol/inspection.ts";
+import { logIfBug } from "./channel.ts";
 import { useFleet, useNowMs } from "./fleet.ts";
 
 /** The last value stays while the server cannot be reached. A slow read is never asked for twice. */
@@ -14,7 +16,7 @@ function usePolled<Value>(read: (rpc: RpcClient, key: string) => Promise<Value>,
     const poll = async (): Promise<void> => {
       if (phase !== "idle") return;
       phase = "reading";
-      const value = await read(rpc, key).catch(() => undefined);
+      const value = await read(rpc, key).catch(logIfBug);
       if (phase !== "reading") return;
       phase = "idle";
       if (value) setPolled({ key, value });
@@ -38,7 +40,7 @@ export const useTimelines = (threadId: string): ThreadTimelines | undefined => u
 
 export const useManagerTrace = (): Trace | undefined => usePolled(readManager, "");
 
-export interface Step extends Transition {
+export interface TimelineStep extends Transition {
   /** Its position among all the machine's transitions, the forgotten ones included. */
   serial: number;
   /** Each is null where the timeline does not tell. */
@@ -48,7 +50,7 @@ export interface Step extends Transition {
 }
 
 /** `untilMs` is null for a machine that has ended. */
-function stepsOf({ transitions, gap }: Trace, untilMs: number | null): Step[] {
+function stepsOf({ transitions, gap }: Trace, untilMs: number | null): TimelineStep[] {
   return transitions.map((transition, index) => {
     const endMs = index + 1 === gap?.index ? null : (transitions[index + 1]?.atMs ?? untilMs);
     return {
@@ -62,7 +64,7 @@ function stepsOf({ transitions, gap }: Trace, untilMs: number | null): Step[] {
 }
 
 export interface Scrubber {
-  steps: Step[];
+  steps: TimelineStep[];
   index: number;
   isLive: boolean;
   /** Null goes back to following the machine. */
@@ -72,7 +74,7 @@ export interface Scrubber {
 /** Scrubbing holds the timeline still, since a busy machine would soon push out what is being looked at. */
 export function useScrubber(trace: Trace | undefined, hasEnded: boolean): Scrubber {
   const nowMs = useNowMs();
-  const [held, setHeld] = useState<{ steps: Step[]; index: number } | null>(null);
+  const [held, setHeld] = useState<{ steps: TimelineStep[]; index: number } | null>(null);
   const steps = held?.steps ?? (trace ? stepsOf(trace, hasEnded ? null : nowMs) : []);
   return {
     steps,

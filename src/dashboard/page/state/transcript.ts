@@ -8,7 +8,7 @@ export interface TurnEnd {
   turn: Turn;
 }
 
-export type Entry = ThreadItem | TurnEnd;
+export type TranscriptEntry = ThreadItem | TurnEnd;
 
 interface Params {
   item: ThreadItem;
@@ -21,7 +21,7 @@ interface Params {
 const MAX_ENTRIES = 500;
 export const MAX_OUTPUT_CHARACTERS = 20_000;
 
-function extended(entry: Entry, method: string, { delta, summaryIndex }: Params): Entry {
+function extended(entry: TranscriptEntry, method: string, { delta, summaryIndex }: Params): TranscriptEntry {
   if (entry.type === "agentMessage") return { ...entry, text: entry.text + delta };
   if (entry.type === "commandExecution")
     return { ...entry, aggregatedOutput: `${entry.aggregatedOutput ?? ""}${delta}`.slice(-MAX_OUTPUT_CHARACTERS) };
@@ -31,8 +31,8 @@ function extended(entry: Entry, method: string, { delta, summaryIndex }: Params)
   return { ...entry, summary };
 }
 
-export class Transcript {
-  readonly #entries = new Map<string, Entry>();
+export class TranscriptBuilder {
+  readonly #entries = new Map<string, TranscriptEntry>();
   isPartial: boolean;
 
   /** The turns are oldest first. */
@@ -44,7 +44,7 @@ export class Transcript {
     }
   }
 
-  get entries(): Entry[] {
+  get entries(): TranscriptEntry[] {
     return [...this.#entries.values()];
   }
 
@@ -60,7 +60,7 @@ export class Transcript {
     if (turn.status === "failed" || turn.status === "interrupted") this.#put({ type: "turnEnd", id: turn.id, turn });
   }
 
-  #put(entry: Entry): void {
+  #put(entry: TranscriptEntry): void {
     this.#entries.set(entry.id, entry);
     if (this.#entries.size <= MAX_ENTRIES) return;
     const [oldest = ""] = this.#entries.keys();

@@ -6,27 +6,27 @@ export const VIEWS = ["fleet", "agents", "manager"] as const;
 /** In place of a session's id, this selects the thread's own machine. */
 export const THREAD_MACHINE = "thread";
 
-export interface Route {
+export interface ViewAddress {
   view: (typeof VIEWS)[number];
   threadId: string | null;
   /** One session of the thread, or `THREAD_MACHINE`. Null means the latest session. */
   sessionId: string | null;
 }
 
-interface ViewState extends Route {
+interface ViewState extends ViewAddress {
   query: string;
   collapsed: ReadonlySet<string>;
 }
 
-function currentRoute(): Route {
+function currentAddress(): ViewAddress {
   const [, name, threadId = null, sessionId = null] = location.hash.split("/");
   return { view: VIEWS.find((view) => view === name) ?? "fleet", threadId, sessionId };
 }
 
-export const useView = create<ViewState>(() => ({ ...currentRoute(), query: "", collapsed: new Set() }));
+export const useView = create<ViewState>(() => ({ ...currentAddress(), query: "", collapsed: new Set() }));
 
 addEventListener("hashchange", () => {
-  const route = currentRoute();
+  const route = currentAddress();
   // The selection outlasts a look at another view.
   useView.setState(route.view === "agents" ? route : { view: route.view });
 });
@@ -34,7 +34,7 @@ addEventListener("hashchange", () => {
 export const linkTo = (threadId: string | null, sessionId?: string): string =>
   ["#/agents", threadId, sessionId].filter(Boolean).join("/");
 
-export const linkToView = (view: Route["view"], threadId: string | null): string =>
+export const linkToView = (view: ViewAddress["view"], threadId: string | null): string =>
   view === "agents" ? linkTo(threadId) : `#/${view}`;
 
 export const select = (threadId: string): void => location.assign(linkTo(threadId));
