@@ -38,9 +38,20 @@ function proxyEnvFor(url: URL): NodeJS.ProcessEnv | undefined {
   return void refuseUnlessExempt(url, exempt);
 }
 
+/** Node leaves its connection to a proxy open when the proxy refuses a tunnel. */
+function closeRefusedTunnels(agent: Agent): void {
+  const connect = agent.createConnection.bind(agent);
+  agent.createConnection = (options, done) =>
+    connect(options, (error, socket) => {
+      if (error) socket?.destroy();
+      done?.(error, socket);
+    });
+}
+
 async function openRoute(url: URL, proxyEnv: NodeJS.ProcessEnv | undefined): Promise<Route> {
   const client = url.protocol === "https:" ? await import("node:https") : { Agent, request };
   const agent = new client.Agent({ ...POOLING, proxyEnv });
+  if (proxyEnv?.https_proxy) closeRefusedTunnels(agent);
   agents.push(agent);
   return { agent, request: client.request };
 }

@@ -126,12 +126,14 @@ test("with few file descriptors, a crowd of requests to two providers all succee
 test("requests go through the environment's proxy, unless NO_PROXY exempts the host", async () => {
   const model = await modelWith();
   const seen: string[] = [];
+  const tunnelClosed = gate();
   const proxy = createServer((req, res) => {
     seen.push(`${req.method} ${req.url}`);
     req.pipe(httpRequest(req.url!, { method: "POST", agent: false }, (answer) => answer.pipe(res)));
   }).on("connect", (req, socket) => {
     seen.push(`${req.method} ${req.url}`);
-    socket.end("HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n");
+    socket.on("end", () => socket.end(tunnelClosed.open)).resume();
+    socket.write("HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n");
   });
   await once(proxy.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => {
@@ -143,6 +145,7 @@ test("requests go through the environment's proxy, unless NO_PROXY exempts the h
   for (let turn = 0; turn < 2; turn++) await ask(providerAt(model.url));
   const tunnelled = await failureOf(ask(providerAt(model.url.replace("http", "https"))));
   expect(tunnelled.failure.info).toEqual({ httpConnectionFailed: { httpStatusCode: 403 } });
+  await tunnelClosed.opened;
   vi.stubEnv("no_proxy", "none.invalid 127.0.0.1");
   await ask(providerAt(model.url));
   expect(seen).toEqual([
