@@ -4,7 +4,7 @@ import { type Actor, createActor } from "xstate";
 import * as z from "zod";
 import { type ClientInfo, connectionMachine } from "../../machines/connection.ts";
 import { describeIssues, HeddleError, invalidRequest, messageOf, shuttingDown } from "../../src/protocol/errors.ts";
-import { tamed } from "../../src/protocol/json-limits.ts";
+import { sanitizeJson } from "../../src/protocol/json-limits.ts";
 import { UNCOMPILED } from "../../src/protocol/parsing.ts";
 import { errorLine, notificationLine, type RequestId } from "../../src/protocol/wire.ts";
 import { logError, logIfBug } from "../../src/support/log.ts";
@@ -85,7 +85,7 @@ function parsed(line: string): z.output<typeof Message> | undefined {
 function answerOf(result: unknown, error: string | undefined): ClientAnswer {
   if (error !== undefined) return { error: error.toWellFormed() };
   try {
-    return { result: tamed(result) };
+    return { result: sanitizeJson(result) };
   } catch (refusal) {
     logIfBug(refusal);
     return { error: messageOf(refusal) };
@@ -194,7 +194,7 @@ export class Connection implements Client {
     if (typeof name !== "string") throw invalidRequest("Invalid request: method must be a string");
     const method = Object.hasOwn(methods, name) ? methods[name] : undefined;
     if (!method) throw invalidRequest(`Invalid request: Heddle has no method ${name.slice(0, 200).toWellFormed()}`);
-    const { data, error } = method.params.safeParse(tamed(given), UNCOMPILED);
+    const { data, error } = method.params.safeParse(sanitizeJson(given), UNCOMPILED);
     if (error) throw invalidRequest(`Invalid request: ${describeIssues(error)}`);
     if (name === "initialize") return data;
     if (!this.info) throw invalidRequest("Not initialized");

@@ -6,6 +6,7 @@ import { ANY_REQUEST } from "../../actors/clients/open-requests.ts";
 import type { ClientAnswer } from "../../actors/session/contract.ts";
 import { PATIENCE_MS, type TreeLinkEffects, treeLinkMachine } from "../../machines/tree-link.ts";
 import { HeddleError, messageOf } from "../protocol/errors.ts";
+import { jsonLine } from "../protocol/json-lines.ts";
 import { type RequestId, requestLine } from "../protocol/wire.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
 import type { Engine } from "./engine.ts";
@@ -173,7 +174,7 @@ export class TreeLink implements TreeLinkEffects {
     // The owner may die between this reply and `turn/started`.
     if (result?.turn?.status === "inProgress")
       this.#subscriptions.openTurns[result.turn.id] = (call.request.params as { threadId: string }).threadId;
-    call.request.reply((ownId) => `${JSON.stringify({ id: ownId, ...message })}\n`);
+    call.request.reply((ownId) => jsonLine({ id: ownId, ...message }));
     call.answered.resolve();
     if (!this.isNeeded()) this.#actor.send({ type: "used" });
   }

@@ -50,5 +50,3 @@ export function sanitizeJson<Value>(
 
   return visit(root, 0) as Value;
 }
-
-export { sanitizeJson as tamed };

@@ -4,13 +4,12 @@ import type { Readable, Writable } from "node:stream";
 import { setImmediate as nextTurnOfLoop, setTimeout as sleep } from "node:timers/promises";
 import type { Connection, Transport } from "../../actors/clients/connection.ts";
 import { invalidRequest } from "../protocol/errors.ts";
+import { MAX_MESSAGE_BYTES } from "../protocol/json-limits.ts";
 import { errorLine } from "../protocol/wire.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
+import { LineReader } from "../support/line-reader.ts";
 import { logIfBug } from "../support/log.ts";
-import { LineReader } from "./line-reader.ts";
 import type { Server } from "./server.ts";
-
-export const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 
 /** Past the first, model streams are slowed. Past the second, no more requests are read either. */
 const BEHIND_BYTES = 256 * 1024;

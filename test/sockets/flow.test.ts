@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Transform } from "node:stream";
 import { expect, onTestFinished, test } from "vitest";
 import { connectSocket } from "../../src/client/socket-channel.ts";
-import { MAX_MESSAGE_BYTES } from "../../src/server/stdio.ts";
+import { MAX_MESSAGE_BYTES } from "../../src/protocol/json-limits.ts";
 import { pause, say } from "../../src/testing/index.ts";
 import { makeSite } from "../support/site.ts";
 import { bearer, dial, listeningSite, spawnListening } from "./support.ts";

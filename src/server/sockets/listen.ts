@@ -4,9 +4,9 @@ import { createServer, type Server as HttpServer, type RequestListener, STATUS_C
 import type { AddressInfo, Socket } from "node:net";
 import { WebSocketServer } from "ws";
 import { invalidRequest, messageOf } from "../../protocol/errors.ts";
+import { MAX_MESSAGE_BYTES } from "../../protocol/json-limits.ts";
 import { ignore } from "../../support/deferred.ts";
 import { logError } from "../../support/log.ts";
-import { MAX_MESSAGE_BYTES } from "../stdio.ts";
 import { type Address, isLoopback, parseAddress, urlOf } from "./address.ts";
 import { checkOrigin, checkToken, type Refusal } from "./guard.ts";
 import { type Served, type SocketClient, type SocketLimits, serveWebSocket } from "./serve-web-socket.ts";

@@ -1,1 +1,0 @@
-export { LineReader } from "../support/line-reader.ts";
