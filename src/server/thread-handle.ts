@@ -1,6 +1,6 @@
 import type { Client } from "../../actors/clients/client.ts";
 import type { OpenRequests } from "../../actors/clients/open-requests.ts";
-import type { LoadedThread } from "../../actors/thread/contract.ts";
+import type { LoadedThread, Threads } from "../../actors/thread/contract.ts";
 import type { RpcClient, ServerMessage } from "../client/rpc-client.ts";
 import type { Turn } from "../protocol/items.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
@@ -10,6 +10,7 @@ import { deferred } from "../support/deferred.ts";
 export interface HandleParts {
   /** A connection to the thread's server, which the handles share. */
   rpc: Pick<RpcClient, "request">;
+  threads: Pick<Threads, "require">;
   requests: Pick<OpenRequests, "answer" | "askAgain">;
 }
 
@@ -62,7 +63,9 @@ export class ThreadHandle {
    * answers is refused.
    */
   async run(text: string): Promise<Turn> {
-    const { requests } = this.#parts;
+    const { threads, requests } = this.#parts;
+    // The thread may have been unloaded and loaded again since this handle was made.
+    const thread = threads.require(this.id);
     const ended = deferred<Turn>();
     const started = this.#startTurn(text);
     const client: Client = {
@@ -75,13 +78,13 @@ export class ThreadHandle {
         }
       },
     };
-    this.#thread.watch(client);
+    thread.watch(client);
     requests.askAgain(client);
     try {
       await started;
       return await ended.promise;
     } finally {
-      this.#thread.unwatch(client);
+      thread.unwatch(client);
     }
   }
 

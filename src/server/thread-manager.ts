@@ -22,7 +22,7 @@ function handlePartsOf(server: Server): HandleParts {
   const transport = { write: (line: string) => rpc.receive(line), drained: () => undefined };
   const connection = server.connectWith(transport, { hearsBroadcasts: false });
   connection.initialize({ name: "heddle", experimentalApi: true, optedOut: new Set(), declined: new Set() });
-  return { rpc, requests: server.services.clients.requests };
+  return { rpc, threads: server.services.threads, requests: server.services.clients.requests };
 }
 
 export class ThreadManager implements AsyncDisposable {

@@ -76,3 +76,12 @@ test("run gives a subagent its next task", async () => {
   expect((await threads.get(child)!.run("one more thing")).status).toBe("completed");
   expect(JSON.stringify(site.asked("/root/a").at(-1).input)).toContain("one more thing");
 });
+
+test("run fails while its thread is unloaded, and works once that has been resumed", async () => {
+  const threads = (await agentSite({})).embed();
+  const thread = await threads.start();
+  await thread.shutdown();
+  await expect(thread.run("go")).rejects.toMatchObject({ code: "thread_not_found" });
+  await threads.resume(thread.id);
+  expect((await thread.run("go")).status).toBe("completed");
+});
