@@ -7,7 +7,7 @@ import { settle } from "./network.ts";
 import { Process } from "./process.ts";
 import { type Site, UNLOAD_DELAY_MS, World } from "./world.ts";
 
-const STEPS = 160;
+const STEPS = 200;
 const MAX_STEPS_TO_REST = 20_000;
 /** Long enough for a worker to restart, and too short for a shutdown to time out of a hang. */
 const PATIENCE_MS = 4000;
@@ -174,7 +174,8 @@ export async function simulate(seed: number, site: Site, plant?: (process: Proce
     },
   };
   const common = [...Array(8).fill("turn"), "spawn", "spawn", "steer", "resume", "revert", "startEphemeral"];
-  const weighted = [...Object.keys(actions), ...common];
+  // Each seed leaves out about half of the actions. With all of them at once, few trees would live long enough to grow.
+  const weighted = [...Object.keys(actions).filter(() => random.chance(0.5)), ...common];
 
   try {
     boot();

@@ -20,7 +20,7 @@ test("no interleaving of 150 seeds breaks an invariant, and they do reach mail, 
     "store_failed",
     "worker_lost",
   ]) {
-    expect(counts[kind], kind).toBeGreaterThan(5);
+    expect(counts[kind], kind).toBeGreaterThan(2);
   }
 });
 
