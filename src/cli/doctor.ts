@@ -8,6 +8,7 @@ import { connect, storeFailure } from "../store/sqlite/connection.ts";
 import { databasePath } from "../store/sqlite/open.ts";
 import { variable } from "../support/variables.ts";
 import { type ConfigFlags, withServer } from "./channel.ts";
+import { checkAnswer, checkToolCall, checkUsage, type LiveTurn, runLiveTurn } from "./live-check.ts";
 import { inert } from "./terminal-text.ts";
 
 // Each check returns what it found, or throws a problem whose message holds the remedy.
@@ -25,9 +26,10 @@ async function checkConfig(home: string, resolved: Promise<ResolvedConfig>): Pro
 async function checkKey(resolved: Promise<ResolvedConfig>): Promise<string> {
   const config = await resolved.catch(() => null);
   if (!config) throw invalidRequest("Not checked, since the config names the key. Correct the config first.");
-  const { id, envKey, bearerToken } = config.runtime.provider;
-  if (envKey && variable(envKey)) return `${envKey} is set (it was not tried against the provider)`;
-  if (bearerToken) return "the config holds one (it was not tried against the provider)";
+  const { id, envKey, bearerToken, auth } = config.runtime.provider;
+  if (auth) return `it comes from the command ${auth.command}`;
+  if (envKey && variable(envKey)) return `${envKey} is set`;
+  if (bearerToken) return "the config holds one";
   if (!envKey) return `the provider "${id}" is configured to need none`;
   throw invalidRequest(`${envKey} is not set. Set it to your API key for "${id}", or choose another model_provider.`);
 }
@@ -57,16 +59,22 @@ async function checkStore(home: string, flags: ConfigFlags): Promise<string> {
   }
 }
 
-/** `heddle doctor`. It sends nothing over the network, and exits with 1 if a check fails. */
-export async function runDoctor(flags: ConfigFlags): Promise<void> {
+/** `heddle doctor`. Unless it is `live` it sends nothing over the network. It exits with 1 if a check fails. */
+export async function runDoctor(flags: ConfigFlags & { live?: boolean }): Promise<void> {
   const home = resolveHome();
   // Resolved as for a thread, but without starting one, which would run the user's hooks and MCP servers.
   const resolved = new ConfigLoader({ home, cwd: ".", overrides: flags.config, profile: flags.profile }).resolve({});
+  let liveTurn: Promise<LiveTurn> | undefined;
+  const live = (check: (turn: LiveTurn) => string) => (): Promise<string> => {
+    liveTurn ??= resolved.then((config) => runLiveTurn(flags, config));
+    return liveTurn.then(check);
+  };
   const checks = {
     config: () => checkConfig(home, resolved),
     key: () => checkKey(resolved),
     sandbox: checkCommands,
     store: () => checkStore(home, flags),
+    ...(flags.live && { model: live(checkAnswer), tools: live(checkToolCall), usage: live(checkUsage) }),
   };
   for (const [name, check] of Object.entries(checks)) {
     const [verdict, text] = await check().then(
@@ -77,4 +85,5 @@ export async function runDoctor(flags: ConfigFlags): Promise<void> {
     console.log(label + inert(text.trimEnd()).replaceAll("\n", `\n${" ".repeat(label.length)}`));
     if (verdict === "FAIL") process.exitCode = 1;
   }
+  if (!flags.live) console.log("The provider was not asked. `heddle doctor --live` tries one small turn.");
 }

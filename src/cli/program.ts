@@ -115,6 +115,7 @@ program
 program
   .command("doctor")
   .description("check the config, key, sandbox and store")
+  .option("--live", "also make one small tool-calling turn on the model")
   .action(async (_, command: Command) => (await import("./doctor.ts")).runDoctor(command.optsWithGlobals()));
 
 program
