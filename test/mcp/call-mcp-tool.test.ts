@@ -82,14 +82,14 @@ test("a tool's error keeps its result, a server's failure has an error, and bad 
   await expect(run({ args: "[1]" })).rejects.toThrow("Invalid arguments");
 });
 
-test("long text loses its middle, and data that no model reads is left out", async () => {
+test("data that no model reads is left out", async () => {
   const content = [
-    { type: "text", text: `start${"é".repeat(100_000)}` },
+    { type: "text", text: "start" },
     { type: "image", mimeType: "image/svg+xml", data: "BYTES" },
   ];
   const { output } = await run({ call: async () => resultOf(content) });
-  expect(output).toMatch(/^start.*truncated.*svg.*left out/s);
-  expect(Buffer.byteLength(output as string)).toBeLessThan(40_100);
+  expect(output).toMatch(/^start.*svg.*left out/s);
+  expect(output).not.toContain("BYTES");
 });
 
 test("an interrupt cancels the call at the hub", async () => {

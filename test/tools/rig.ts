@@ -56,7 +56,7 @@ export function openRig(launcher: Launcher, { home, settings, agent = null, envi
     ...environment,
   };
   const thread = { id: "thread-1", sessionId: "thread-1", agent, ephemeral: true };
-  const config: any = { settings, runtime: { shellEnvironment, hooks, skills: [] } };
+  const config: any = { settings, runtime: { shellEnvironment, hooks, skills: [], toolOutputTokenLimit: 10_000 } };
   const host = { openExecutor: async () => new LocalExecutor(launcher, home, thread) };
   const tools = new Toolbox({ host, config, spec: { thread } } as any);
   let calls = 0;

@@ -1,12 +1,15 @@
 // A session's side of an MCP call: the item, the approval and the output.
 import * as z from "zod";
+import { clipText } from "../../model/conversation/clip.ts";
 import { invalidParams, invalidRequest, messageOf } from "../../protocol/errors.ts";
 import type { Item, McpToolResult } from "../../protocol/items.ts";
 import type { CallItem, ToolOutput } from "../../protocol/model-items.ts";
 import { parseArguments } from "../../tools/arguments.ts";
 import type { CallContext } from "../../tools/types.ts";
 import { findMcpTool, type McpToolInfo } from "./offer.ts";
-import { clipped, toolOutputOf } from "./tool-output.ts";
+import { toolOutputOf } from "./tool-output.ts";
+
+const MAX_ERROR_CHARS = 40_000;
 
 /** One thread's view of the hub. */
 export interface McpCaller {
@@ -88,7 +91,7 @@ export async function callMcpTool(
     return toolOutputOf(result, isError);
   } catch (error) {
     signal.throwIfAborted();
-    const message = clipped(messageOf(error));
+    const message = clipText(messageOf(error), MAX_ERROR_CHARS);
     complete({ status: "failed", error: { message } });
     return message;
   } finally {

@@ -1,14 +1,11 @@
 // What the model is shown of an MCP result.
 import * as z from "zod";
 import type { McpToolResult } from "../../protocol/items.ts";
-import { BYTES_PER_TOKEN, type ContentPart, type ToolOutput } from "../../protocol/model-items.ts";
-import { ClippedOutput } from "../../tools/workspace/clipped-output.ts";
+import type { ContentPart, ToolOutput } from "../../protocol/model-items.ts";
 
-const MAX_TEXT_BYTES = 10_000 * BYTES_PER_TOKEN;
 const MAX_IMAGES = 20;
 
 const Text = z.object({ type: z.literal("text"), text: z.string() });
-/** An image of another type would make the provider refuse this request and every later one. */
 const Image = z.object({
   type: z.literal("image"),
   mimeType: z.enum(["image/png", "image/jpeg", "image/gif", "image/webp"]),
@@ -17,12 +14,6 @@ const Image = z.object({
 
 const withoutBytes = (key: string, value: unknown): unknown =>
   key === "data" || key === "blob" ? "[binary data left out]" : value;
-
-export function clipped(text: string): string {
-  const output = new ClippedOutput(MAX_TEXT_BYTES);
-  output.add(Buffer.from(text));
-  return output.text();
-}
 
 export function toolOutputOf({ content, structuredContent }: McpToolResult, isError: boolean): ToolOutput {
   const lines: string[] = [];
@@ -37,7 +28,7 @@ export function toolOutputOf({ content, structuredContent }: McpToolResult, isEr
   const compact = (text: string): string => text.replace(/\s/g, "");
   if (structured && !compact(lines.join("")).includes(compact(structured))) lines.push(structured);
   if (isError) lines.unshift("The tool reported an error:");
-  const text = clipped(lines.join("\n"));
+  const text = lines.join("\n");
   if (images.length === 0) return text;
   return text ? [{ type: "input_text", text }, ...images] : images;
 }

@@ -8,7 +8,6 @@ import { ignore } from "../../support/deferred.ts";
 import type { CallContext } from "../types.ts";
 import { ClippedOutput } from "./clipped-output.ts";
 
-const DEFAULT_OUTPUT_TOKENS = 10_000;
 /** The most that an item's `aggregatedOutput`, or one reply to the model, holds. */
 const MAX_KEPT_BYTES = 256 * 1024;
 /** The most that is streamed to the client between two of the model's looks at a command. */
@@ -78,7 +77,7 @@ export class CommandSession {
   }
 
   /** Tells the model how the command stands, and what it has printed since the last report. */
-  report(waitedMs: number, maxTokens: number | undefined): string {
+  report(waitedMs: number, maxTokens: number): string {
     const output = this.#unread;
     this.#unread = new ClippedOutput(MAX_KEPT_BYTES);
     return [
@@ -87,7 +86,7 @@ export class CommandSession {
         ? `Process exited with code ${this.exit.code}`
         : `Process running with session ID ${this.item.processId}`,
       "Output:",
-      output.text((maxTokens ?? DEFAULT_OUTPUT_TOKENS) * BYTES_PER_TOKEN),
+      output.text(maxTokens * BYTES_PER_TOKEN),
     ].join("\n");
   }
 

@@ -8,7 +8,7 @@ export const MaxOutputTokens = z
   .number()
   .nonnegative()
   .optional()
-  .describe("Longer output loses its middle. Default 10000.");
+  .describe("Longer output loses its middle. Use it to get less than the usual limit.");
 
 export const YIELD_MS = { least: 250, most: 30_000, mostPolling: 300_000, exec: 10_000, polling: 5_000 };
 

@@ -54,7 +54,8 @@ export class RunningCommands {
     context.describe(session.item.command);
     await session.wait(yieldMs, context.signal);
     if (session.exit) this.#sessions.delete(session.item.processId);
-    return session.report(Date.now() - startedAtMs, maxTokens);
+    const limit = context.config.runtime.toolOutputTokenLimit;
+    return session.report(Date.now() - startedAtMs, Math.min(maxTokens ?? limit, limit));
   }
 
   /** Resolves once the item of each is complete. */
