@@ -4,7 +4,7 @@ import type { AgentReport, AgentStatus } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { Turn } from "../../src/protocol/items.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
-import type { Letter } from "../../src/store/store.ts";
+import type { AddressedMail } from "../../src/store/store.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { AgentHandle } from "../session/contract.ts";
 import type { LoadedThread, ThreadAccess } from "../thread/contract.ts";
@@ -142,8 +142,8 @@ export class Agents implements AgentRequests, TreeMembership {
     return this.trees.ofLoaded(thread)?.hasRunningBelow(thread.id) ?? false;
   }
 
-  deliver(sender: LoadedThread, letter: Letter, options: DeliveryOptions): void {
-    this.#mail.deliver(sender, letter, options);
+  deliver(sender: LoadedThread, addressed: AddressedMail, options: DeliveryOptions): void {
+    this.#mail.deliver(sender, addressed, options);
   }
 
   redeliver(thread: LoadedThread): void {

@@ -2,7 +2,7 @@
 import { messageOf } from "../../src/protocol/errors.ts";
 import type { Mail } from "../../src/protocol/log.ts";
 import { spawnOriginOf } from "../../src/protocol/thread.ts";
-import { FIRST_EPOCH, type Letter } from "../../src/store/store.ts";
+import { type AddressedMail, FIRST_EPOCH } from "../../src/store/store.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { LoadedThread, ThreadAccess } from "../thread/contract.ts";
 import type { DeliveryOptions } from "../thread/services.ts";
@@ -18,7 +18,7 @@ export class MailDelivery {
     this.#trees = trees;
   }
 
-  deliver(sender: LoadedThread, { to, mail }: Letter, { completesTask, unsaved }: DeliveryOptions): void {
+  deliver(sender: LoadedThread, { to, mail }: AddressedMail, { completesTask, unsaved }: DeliveryOptions): void {
     const tree = this.#trees.ofLoaded(sender);
     const recipient = tree?.nodes.get(to);
     if (recipient?.edge === "Closed") return;

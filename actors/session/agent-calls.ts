@@ -11,9 +11,9 @@ export function agentAccessFor({ peer, journal, conversation, agentPath }: Sessi
     async mail(target, kind, text) {
       const agent = await peer.call("addressAgent", target, kind === "NEW_TASK");
       signal.throwIfAborted();
-      const letter = { to: agent.threadId, mail: composeMail(kind, agentPath, agent.path, text) };
-      journal.send(letter);
-      journal.tell({ type: "letter", letter });
+      const addressed = { to: agent.threadId, mail: composeMail(kind, agentPath, agent.path, text) };
+      journal.send(addressed);
+      journal.tell({ type: "mail", addressed });
       return agent;
     },
     waitForMail: (timeoutMs) =>

@@ -12,7 +12,7 @@ import type { Mail, Pending } from "../../src/protocol/log.ts";
 import type { JsonSchema, ModelItem, TokenUsage } from "../../src/protocol/model-items.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity, ThreadStatus } from "../../src/protocol/thread.ts";
-import type { Lease, Letter } from "../../src/store/store.ts";
+import type { AddressedMail, Lease } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Attributes } from "../../src/tracing/span.ts";
 
@@ -64,7 +64,7 @@ export type News =
   | { type: "status"; status: ThreadStatus; turnId: string | null }
   | { type: "asking"; ask: number; method: string; params: object }
   | { type: "asked"; ask: number }
-  | { type: "letter"; letter: Letter; completesTask?: boolean }
+  | { type: "mail"; addressed: AddressedMail; completesTask?: boolean }
   | { type: "turnEnded"; status: AgentStatus }
   /** A model call is over; `tokens` is the thread's own total. */
   | { type: "spent"; tokens: number }

@@ -1,7 +1,7 @@
 // Keeps a session's promise that what is acknowledged is committed: news waits behind the changes made before it.
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { LogEntry, Pending } from "../../src/protocol/log.ts";
-import type { Changes, Letter } from "../../src/store/store.ts";
+import type { AddressedMail, Changes } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
 import type { Mark, News } from "./contract.ts";
 
@@ -57,9 +57,9 @@ export class Journal {
     else changes.delivered.push(pending.id);
   }
 
-  send(letter: Letter): void {
+  send(addressed: AddressedMail): void {
     const changes = this.#changes();
-    changes.sent = [...(changes.sent ?? []), letter];
+    changes.sent = [...(changes.sent ?? []), addressed];
   }
 
   tell(news: News): void {

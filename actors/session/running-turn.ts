@@ -246,10 +246,10 @@ export class RunningTurn implements TurnEffects, TurnParts {
     journal.tell({ type: "turnEnded", status });
     if (!spec.thread.agent) return;
     journal.set({ agentStatus: status });
-    const letter = finalAnswer(spec.thread, status, this.#finalChecks.postscript);
-    if (!letter) return;
-    journal.send(letter);
-    journal.tell({ type: "letter", letter, completesTask: typeof status === "object" && "completed" in status });
+    const addressed = finalAnswer(spec.thread, status, this.#finalChecks.postscript);
+    if (!addressed) return;
+    journal.send(addressed);
+    journal.tell({ type: "mail", addressed, completesTask: typeof status === "object" && "completed" in status });
   }
 
   #step(work: () => Promise<Step>): Promise<Step> {

@@ -4,7 +4,7 @@ import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
 import type { HeddleError } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { ThreadRecord } from "../../src/protocol/thread.ts";
-import type { Letter, Store } from "../../src/store/store.ts";
+import type { AddressedMail, Store } from "../../src/store/store.ts";
 import type { Span, Tracing } from "../../src/tracing/span.ts";
 import type { Clients } from "../clients/clients.ts";
 import type { AgentHandle, SessionPeer, SessionPool } from "../session/contract.ts";
@@ -48,7 +48,7 @@ export interface TreeMembership {
   /** Runs `load` with a stored subagent's position in its tree. Refuses while its part of the tree is being closed. */
   withPlacement<Result>(record: ThreadRecord, load: (placement?: Placement) => Promise<Result>): Promise<Result>;
   hasRunningDescendants(thread: LoadedThread): boolean;
-  deliver(sender: LoadedThread, letter: Letter, options: DeliveryOptions): void;
+  deliver(sender: LoadedThread, addressed: AddressedMail, options: DeliveryOptions): void;
   /** Offers the stored mail of the thread's tree again. */
   redeliver(thread: LoadedThread): void;
   noteStatus(thread: LoadedThread, status: AgentStatus): void;

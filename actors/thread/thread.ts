@@ -205,8 +205,8 @@ export class ThreadActor implements Owner {
         this.setStatus(event.status);
         this.#noteUse();
         return;
-      case "letter":
-        agents.deliver(this, event.letter, { completesTask: event.completesTask });
+      case "mail":
+        agents.deliver(this, event.addressed, { completesTask: event.completesTask });
         return;
       case "turnEnded":
         totals.turns++;

@@ -42,7 +42,7 @@ export interface NewThread {
   inbox?: Pending[];
 }
 
-export interface Letter {
+export interface AddressedMail {
   to: string;
   mail: Mail;
 }
@@ -54,7 +54,7 @@ export interface Changes {
   queued?: Pending[];
   /** Ids that leave the inbox, because `entries` holds them now. */
   delivered?: string[];
-  sent?: Letter[];
+  sent?: AddressedMail[];
   settings?: ThreadSettings;
   agentStatus?: AgentStatus;
 }
@@ -147,10 +147,10 @@ export interface Store {
   /** Returns the position of the thread's last entry. */
   append(lease: Lease, changes: Changes): Promise<number>;
   /**
-   * Shuts out a session that was lost, and fails its open turn, sending `lastWord` if there is one.
+   * Shuts out a session that was lost, and fails its open turn, sending `finalMail` if there is one.
    * Returns the newest turn as it now stands, since the session may have committed its end just before.
    */
-  abandon(lease: Lease, error: TurnError, lastWord?: Letter): Promise<Turn | null>;
+  abandon(lease: Lease, error: TurnError, finalMail?: AddressedMail): Promise<Turn | null>;
   revert(threadId: string, beforeTurnId: string): Promise<void>;
   update(threadId: string, patch: ThreadPatch): Promise<ThreadSummary>;
   setArchived(threadIds: string[], archived: boolean): Promise<void>;
@@ -174,7 +174,7 @@ export interface Store {
   /** A root and all its descendants, parents first. */
   tree(rootId: string): Promise<StoredAgent[]>;
   /** The undelivered mail of a tree. */
-  mail(rootId: string): Promise<Letter[]>;
+  mail(rootId: string): Promise<AddressedMail[]>;
   isUndelivered(threadId: string, mailId: string): Promise<boolean>;
 
   /** `created` is false when the key has been used before. */

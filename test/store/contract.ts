@@ -154,10 +154,10 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
   check("abandoning a lease fails its turn and sends its last word", async (store) => {
     const root = await create(store);
     const child = await create(store, childOf(root), opening("a"));
-    const lastWord = { to: root.id, mail: mailOf("last") };
-    const turn = await store.abandon(child.lease, { message: "lost" } as any, lastWord);
+    const finalMail = { to: root.id, mail: mailOf("last") };
+    const turn = await store.abandon(child.lease, { message: "lost" } as any, finalMail);
     expect(turn).toMatchObject({ status: "failed", error: { message: "lost" } });
-    expect(await store.mail(root.id)).toEqual([lastWord]);
+    expect(await store.mail(root.id)).toEqual([finalMail]);
     await expect(store.append(child.lease, { entries: [] })).rejects.toThrow("taken over");
   });
 

@@ -4,7 +4,7 @@ import type { AgentStatus } from "../../protocol/agents.ts";
 import type { Mail } from "../../protocol/log.ts";
 import { textMessage } from "../../protocol/model-items.ts";
 import { spawnOriginOf, type ThreadIdentity } from "../../protocol/thread.ts";
-import type { Letter } from "../../store/store.ts";
+import type { AddressedMail } from "../../store/store.ts";
 import { uuid } from "../../support/uuid.ts";
 
 export function composeMail(
@@ -18,7 +18,7 @@ export function composeMail(
 }
 
 /** What a subagent's parent is told when a turn ends. An interrupt is news to nobody. */
-export function finalAnswer(thread: ThreadIdentity, status: AgentStatus, postscript = ""): Letter | undefined {
+export function finalAnswer(thread: ThreadIdentity, status: AgentStatus, postscript = ""): AddressedMail | undefined {
   const origin = spawnOriginOf(thread.source);
   if (!origin || typeof status === "string" || thread.agent?.mailAnswers === false) return undefined;
   const path = origin.agent_path;

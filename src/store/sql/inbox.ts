@@ -1,6 +1,6 @@
 // Input and mail that is acknowledged but not yet in a thread's history.
 import type { Pending } from "../../protocol/log.ts";
-import type { Letter } from "../store.ts";
+import type { AddressedMail } from "../store.ts";
 import type { Sql } from "./database.ts";
 
 /** Mail to a thread that has been deleted is dropped. */
@@ -24,7 +24,7 @@ export async function inboxOf(sql: Sql, key: number): Promise<Pending[]> {
   return rows.map(({ body }) => JSON.parse(body));
 }
 
-export async function mailOfTree(sql: Sql, rootId: string): Promise<Letter[]> {
+export async function mailOfTree(sql: Sql, rootId: string): Promise<AddressedMail[]> {
   const rows = await sql.all<{ id: string; body: string }>(
     "SELECT threads.id, body FROM inbox JOIN threads ON key = thread WHERE threads.id = ? OR root_id = ? ORDER BY position",
     rootId,

@@ -2,7 +2,7 @@
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { TurnError } from "../../protocol/items.ts";
 import { endOfTurn } from "../../protocol/log.ts";
-import type { Claim, Lease, Letter } from "../store.ts";
+import type { AddressedMail, Claim, Lease } from "../store.ts";
 import type { Owners, Sql } from "./database.ts";
 import { inboxOf } from "./inbox.ts";
 import { decode, newest } from "./log.ts";
@@ -28,7 +28,7 @@ export async function closeOpenTurn(
   sql: Sql,
   row: ThreadRow,
   error: TurnError | null,
-  lastWord?: Letter,
+  finalMail?: AddressedMail,
 ): Promise<void> {
   const turnId = row.open_turn;
   if (turnId === null) return;
@@ -43,7 +43,7 @@ export async function closeOpenTurn(
         { undelivered: inputs },
       ),
       delivered: inputs.map(({ id }) => id),
-      sent: lastWord && [lastWord],
+      sent: finalMail && [finalMail],
       agentStatus: error ? { errored: error.message } : "interrupted",
     },
   );
@@ -72,9 +72,9 @@ export async function release(sql: Sql, { threadId, epoch }: Lease): Promise<voi
   await sql.run("UPDATE threads SET owner = NULL, epoch = epoch + 1 WHERE id = ? AND epoch = ?", threadId, epoch);
 }
 
-export async function abandon(sql: Sql, lease: Lease, error: TurnError, lastWord?: Letter): Promise<void> {
+export async function abandon(sql: Sql, lease: Lease, error: TurnError, finalMail?: AddressedMail): Promise<void> {
   const row = await requireThread(sql, lease.threadId);
   if (row.epoch !== lease.epoch) return;
-  await closeOpenTurn(sql, row, error, lastWord);
+  await closeOpenTurn(sql, row, error, finalMail);
   await release(sql, lease);
 }

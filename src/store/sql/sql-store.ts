@@ -49,8 +49,8 @@ export function sqlStore(database: Database, owners: Owners): Store {
     claim: (id) => database.write((sql) => claim(sql, owners, id), id),
     release: (lease) => database.write((sql) => release(sql, lease), lease.threadId),
     append: (lease, changes) => database.write((sql) => append(sql, lease, changes), lease.threadId),
-    async abandon(lease, error, lastWord) {
-      await database.write((sql) => abandon(sql, lease, error, lastWord), lease.threadId);
+    async abandon(lease, error, finalMail) {
+      await database.write((sql) => abandon(sql, lease, error, finalMail), lease.threadId);
       const page = await readThread(lease.threadId, (sql, { key }) => turns(sql, key, false, { limit: 1 }));
       return page.data[0] ?? null;
     },
