@@ -1,6 +1,6 @@
 // Tools for the APIs that know only plain functions: no namespaces, and no tools that take bare text.
 import type { CallItem, JsonSchema, ToolSpec } from "../protocol/model-items.ts";
-import { isObject, parseJson } from "./json.ts";
+import { isObject, parseCallArguments } from "./json.ts";
 import { legalName, MAX_NAME_LENGTH, uniqueNames } from "./names.ts";
 import { toolSchemaOf } from "./schemas/tool-schema.ts";
 import { byIdentity, newId } from "./wire.ts";
@@ -86,7 +86,7 @@ export class FlatTools {
   flatten(call: CallItem): { name: string; input: Record<string, unknown> } {
     const name = this.#names.get(keyOf(call)) ?? (wantedName(call) || "_");
     if (call.type === "custom_tool_call") return { name, input: { input: call.input } };
-    const input = parseJson(call.arguments || "{}");
+    const input = parseCallArguments(call.arguments || "{}");
     if (!isObject(input)) return { name, input: { invalid_arguments: call.arguments } };
     const renamed = this.#origins.get(name)?.renamed;
     return { name, input: renamed ? rekeyed(input, renamed) : input };
@@ -96,7 +96,7 @@ export class FlatTools {
   restore(flatName: string, callId: string, json: string): CallItem & { id: string } {
     const { name, namespace, custom, renamed } = this.#origins.get(flatName) ?? { name: flatName };
     const call = { id: newId("fc"), call_id: callId, name, ...(namespace && { namespace }) };
-    const args = custom || renamed ? parseJson(json) : undefined;
+    const args = custom || renamed ? parseCallArguments(json) : undefined;
     if (renamed && isObject(args)) {
       const own = new Map(renamed.entries().map(([real, offered]) => [offered, real]));
       return { type: "function_call", ...call, arguments: JSON.stringify(rekeyed(args, own)) };

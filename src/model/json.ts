@@ -1,7 +1,18 @@
+import { sanitizeJson } from "../protocol/json-limits.ts";
+
 /** Undefined if the text is not JSON. */
 export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A call's arguments. Undefined if they are not JSON, or are nested too deep to be sent on. */
+export function parseCallArguments(text: string): unknown {
+  try {
+    return sanitizeJson(JSON.parse(text));
   } catch {
     return undefined;
   }

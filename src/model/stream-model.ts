@@ -3,6 +3,7 @@
 import type { ClientRequest } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../protocol/errors.ts";
+import { sanitizeJson } from "../protocol/json-limits.ts";
 import type { Provider } from "../protocol/runtime.ts";
 import { headersOf, keyOf, urlOf, withoutSecrets } from "./endpoint.ts";
 import { readReply } from "./exchange.ts";
@@ -11,6 +12,7 @@ import { responses } from "./responses/wire.ts";
 import { dropIdleSockets, makeRoom, type Route, routeTo } from "./routes.ts";
 import { releaseSocket, reserveSocket } from "./sockets.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "./types.ts";
+import { inWholeCharacters } from "./whole-characters.ts";
 import type { Body, ReplySink, Wire } from "./wire.ts";
 
 export { setSocketShare } from "./sockets.ts";
@@ -38,6 +40,14 @@ interface Call {
   route: Route;
 }
 
+function sanitized<Item>(item: Item): Item {
+  try {
+    return sanitizeJson(item);
+  } catch (error) {
+    throw finalFailure(`The model sent an item that cannot be stored: ${messageOf(error)}`);
+  }
+}
+
 /** A listener may abort from within a callback, while the rest of an event is still being decoded. */
 function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
   let started = 0;
@@ -49,14 +59,14 @@ function guarded(listener: ModelListener, signal: AbortSignal): ReplySink {
   return {
     itemStarted(item): void {
       admit(++started);
-      listener.itemStarted(item);
+      listener.itemStarted(sanitized(item));
       signal.throwIfAborted();
     },
-    // Not checked: on Node 20 each signal has a shape of its own, so reading a thousand in turn defeats V8's caches.
-    delta: (delta) => listener.delta(delta),
+    // Deltas are the hot path, so the signal is checked at items only.
+    delta: inWholeCharacters((delta) => listener.delta(delta)),
     itemDone(item): void {
       admit(++done);
-      listener.itemDone(item);
+      listener.itemDone(sanitized(item));
       signal.throwIfAborted();
     },
   };

@@ -5,7 +5,8 @@ import { expect, test } from "vitest";
 import { HeddleError, messageOf } from "../../src/protocol/errors.ts";
 import { MAX_JSON_DEPTH, sanitizeJson } from "../../src/protocol/json-limits.ts";
 import { jsonLine } from "../../src/protocol/json-lines.ts";
-import { say, textsOf } from "../../src/testing/index.ts";
+import { call, raw, say, textsOf } from "../../src/testing/index.ts";
+import { relay } from "../library/support.ts";
 import { makeSite } from "../support/site.ts";
 
 const nested = (depth: number) => JSON.parse("[".repeat(depth) + "]".repeat(depth));
@@ -51,6 +52,32 @@ test("line separators from a model or a client are escaped in deltas, items, sto
   await expect(client.request(text, {})).rejects.toThrow(text);
   expect(written).not.toMatch(/[\u2028\u2029]/);
 });
+
+test("a character that a model splits between deltas reaches the client whole, and half of one never does", async () => {
+  const client = await (await makeSite({ script: () => [say("a\ud83d", "\ude00b", "\ude00c")] })).launch();
+  expect((await client.turn(await client.start())).items[0].text).toBe("a😀b\ufffdc");
+  expect(client.seen("item/agentMessage/delta").map(({ delta }) => delta)).toEqual(["a", "😀b", "\ufffdc"]);
+});
+
+test("a model's item that is nested too deep fails its turn, and the thread goes on", async () => {
+  const site = await makeSite({ script: () => [raw({ type: "novel", value: nested(300) })] });
+  const client = await site.launch();
+  const threadId = await client.start();
+  expect((await client.turn(threadId)).error.message).toContain("nested at most 200 deep");
+  site.model.script = () => [say("ok")];
+  expect((await client.turn(threadId)).status).toBe("completed");
+});
+
+test.each(["responses", "chat", "anthropic"])(
+  "arguments that are nested too deep fail only their call: %s",
+  async (wire) => {
+    const deep = call("update_plan", {});
+    deep.item.arguments = `{"plan":${"[".repeat(50_000)}${"]".repeat(50_000)}}`;
+    const site = await makeSite({ provider: `wire_api = "${wire}"`, script: (request) => relay(request, deep) });
+    const client = await site.launch();
+    expect((await client.turn(await client.start())).items[0].text).toContain("nested at most 200 deep");
+  },
+);
 
 const revoked = Proxy.revocable({}, {});
 revoked.revoke();
