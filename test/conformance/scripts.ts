@@ -18,15 +18,21 @@ export const httpError =
   (_, res) =>
     void res.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify({ error }));
 
-/** Sends exactly these events after `response.created`, and closes the stream. */
+/** Answers with exactly these events, and closes the stream. */
+export function sse(res, events: any[]): void {
+  res.writeHead(200, { "content-type": "text/event-stream" });
+  for (const event of events) {
+    if (event.type) res.write(`event: ${event.type}\n`);
+    res.write(`data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
+  }
+  res.end();
+}
+
+/** A reply of the Responses API that has these events after `response.created`. */
 export const events =
   (...list) =>
-  (_, res) => {
-    res.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of [{ type: "response.created", response: { id: `resp_${randomUUID()}` } }, ...list])
-      res.write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
-    res.end();
-  };
+  (_, res) =>
+    sse(res, [{ type: "response.created", response: { id: `resp_${randomUUID()}` } }, ...list]);
 
 export const escalated = (cmd: string) =>
   shell(cmd, { sandbox_permissions: "require_escalated", justification: "needs to write" });
