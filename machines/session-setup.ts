@@ -13,8 +13,6 @@ import type {
   TurnPlan,
 } from "./session-effects.ts";
 
-export type { CallActivity, TurnPlan };
-
 export interface SessionInput {
   effects: SessionEffects;
   /** A turn that a crash cut short. */

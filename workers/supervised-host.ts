@@ -102,6 +102,6 @@ export class SupervisedHost implements PooledHost {
     this.#channel.link.close(error);
     this.#channel = this.#newChannel();
     for (const peer of [...this.#peers.values()])
-      peer.hear([{ type: "stopped", failure: { code: error.code, message: error.message } }]);
+      peer.onUpdates([{ type: "stopped", failure: { code: error.code, message: error.message } }]);
   }
 }

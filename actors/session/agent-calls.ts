@@ -13,7 +13,7 @@ export function agentAccessFor({ peer, journal, conversation, agentPath }: Sessi
       signal.throwIfAborted();
       const addressed = { to: agent.threadId, mail: composeMail(kind, agentPath, agent.path, text) };
       journal.send(addressed);
-      journal.tell({ type: "mail", addressed });
+      journal.emit({ type: "mail", addressed });
       return agent;
     },
     waitForMail: (timeoutMs) =>

@@ -1,5 +1,5 @@
 // The parts of a session, and of one of its calls, that running a tool needs.
-import type { CallActivity } from "../../machines/session-setup.ts";
+import type { CallActivity } from "../../machines/session-effects.ts";
 import type { Executor } from "../../src/environment/environment.ts";
 import type { CallItem } from "../../src/protocol/model-items.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
@@ -16,7 +16,7 @@ export interface SessionPort {
   readonly agentPath: string;
   readonly peer: Remote<SessionPeer>;
   readonly asks: ClientAsks;
-  readonly journal: Pick<Journal, "send" | "tell" | "confirmed">;
+  readonly journal: Pick<Journal, "send" | "emit" | "confirmed">;
   readonly transcript: { notify(method: string, params: object): void };
   readonly conversation: {
     readonly history: { readonly items: readonly string[] } | null;

@@ -21,20 +21,20 @@ export class ClientAsks {
       const settle = (answer: ClientAnswer): void => {
         signal.removeEventListener("abort", withdraw);
         this.#waiting.delete(ask);
-        this.#journal.tell({ type: "asked", ask });
+        this.#journal.emit({ type: "requestClosed", ask });
         resolve(answer);
       };
       const withdraw = (): void => settle({ error: "The turn was interrupted." });
       signal.addEventListener("abort", withdraw);
       this.#waiting.set(ask, settle);
-      this.#journal.tell({ type: "asking", ask, method, params });
+      this.#journal.emit({ type: "requestOpened", ask, method, params });
     });
   }
 
   /** As `ask`, with the thread's status showing that it waits on the user. */
   async askApproval(turnId: string, method: string, params: object, signal: AbortSignal): Promise<ClientAnswer> {
     const show = (...activeFlags: "waitingOnApproval"[]): void =>
-      this.#journal.tell({ type: "status", status: { type: "active", activeFlags }, turnId });
+      this.#journal.emit({ type: "status", status: { type: "active", activeFlags }, turnId });
     if (this.#approvals++ === 0) show("waitingOnApproval");
     const answer = await this.ask(method, params, signal);
     if (--this.#approvals === 0 && !signal.aborted) show();

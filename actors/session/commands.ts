@@ -163,8 +163,8 @@ export class SessionController implements SessionCommands {
     await this.session.toolbox.attaching;
   }
 
-  mark(): void {
-    this.session.journal.mark(this.session.transcript.openItems());
+  reportPosition(): void {
+    this.session.journal.emitPosition(this.session.transcript.openItems());
   }
 
   snapshot(forSubagent = false): string[] {

@@ -2,7 +2,7 @@
 
 import type { Actor } from "xstate";
 import type { hostMachine } from "../../machines/host.ts";
-import type { TurnPlan } from "../../machines/session-setup.ts";
+import type { TurnPlan } from "../../machines/session-effects.ts";
 import type { McpToolInfo } from "../../src/extensions/mcp/offer.ts";
 import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
 import type { ErrorCode } from "../../src/protocol/errors.ts";
@@ -32,7 +32,7 @@ export interface SessionSpec {
   tokens: number;
   lastTurnId: string | null;
   unfinished: TurnPlan | null;
-  /** It must have a place in its tree before it calls the model. */
+  /** It must have a slot in its tree before it calls the model. */
   queued: boolean;
   /** It must reserve tokens before it calls the model. */
   budgeted: boolean;
@@ -48,8 +48,8 @@ export interface UserMessage {
   clientId: string | null;
 }
 
-/** A point in a session's stream of news: the log up to `head`, and the items that are under way there. */
-export interface Mark {
+/** A point in a session's stream of updates: the log up to `head`, and the items that are under way there. */
+export interface StreamPosition {
   head: number;
   open: { turnId: string; item: ThreadItem }[];
 }
@@ -57,18 +57,18 @@ export interface Mark {
 export type ClientAnswer = { result: unknown } | { error: string };
 
 /** What a session tells the main thread, in order. Nothing is told before what it reports has been committed. */
-export type News =
+export type SessionUpdate =
   | { type: "configured"; submissionId: string }
   /** Notifications of one method, already as lines. */
   | { type: "lines"; method: string; text: string }
   | { type: "status"; status: ThreadStatus; turnId: string | null }
-  | { type: "asking"; ask: number; method: string; params: object }
-  | { type: "asked"; ask: number }
+  | { type: "requestOpened"; ask: number; method: string; params: object }
+  | { type: "requestClosed"; ask: number }
   | { type: "mail"; addressed: AddressedMail; completesTask?: boolean }
   | { type: "turnEnded"; status: AgentStatus }
   /** A model call is over; `tokens` is the thread's own total. */
   | { type: "spent"; tokens: number }
-  | { type: "mark"; mark: Mark }
+  | { type: "position"; position: StreamPosition }
   /** An idle ephemeral session is past the memory budget. It is no longer counted, until its next turn or `touch`. */
   | { type: "evictable" }
   | { type: "stopped"; failure: { code: ErrorCode; message: string } | null; trace?: Trace };
@@ -115,7 +115,7 @@ export interface SessionCommands {
   setMcpServers(servers: McpServerConfig[]): void;
   /** Resolves once its MCP servers have been listed, or have failed. */
   mcpAttached(): Promise<void>;
-  mark(): void;
+  reportPosition(): void;
   /** The history of an ephemeral thread, as if it were interrupted now. */
   snapshot(forSubagent?: boolean): string[];
   report(): SessionReport;
@@ -139,8 +139,8 @@ export interface AgentControl {
   interruptAgent(target: string): Promise<AgentHandle>;
   closeAgent(target: string): Promise<AgentHandle>;
   listAgents(pathPrefix: string | null): Promise<AgentHandle[]>;
-  takePlace(): Promise<void>;
-  leavePlace(): void;
+  acquireSlot(): Promise<void>;
+  releaseSlot(): void;
   /** Returns the most output tokens that the call may ask for. */
   reserveTokens(estimatedInput: number): Promise<number>;
 }
@@ -148,9 +148,9 @@ export interface AgentControl {
 export interface SessionPeer extends AgentControl {
   /** Resolves on the main thread when the session has ended, however it did. */
   readonly stopped: Promise<void>;
-  hear(news: News[]): void;
-  /** The commonest news, a delta by itself, in the form that is cheapest to send. */
-  hearLines(method: string, text: string): void;
+  onUpdates(updates: SessionUpdate[]): void;
+  /** The commonest update, a delta by itself, in the form that is cheapest to send. */
+  onLines(method: string, text: string): void;
   trace(event: SpanEvent): void;
   review(action: string, recentUserText: string): Promise<{ approved: boolean; reason: string }>;
   attachMcp(servers: McpServerConfig[]): Promise<McpToolInfo[]>;

@@ -1,21 +1,21 @@
-// Keeps a session's promise that what is acknowledged is committed: news waits behind the changes made before it.
+// Keeps a session's promise that what is acknowledged is committed: each update waits for the changes made before it.
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { LogEntry, Pending } from "../../src/protocol/log.ts";
 import type { AddressedMail, Changes } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
-import type { Mark, News } from "./contract.ts";
+import type { SessionUpdate, StreamPosition } from "./contract.ts";
 
 export interface JournalPorts {
   /** Null when nothing is stored. Returns the new end of the log. */
   commit: ((changes: Changes) => Promise<number>) | null;
-  tell(news: News[]): void;
+  emit(updates: SessionUpdate[]): void;
   /** A commit failed, so the session's memory is ahead of the store and the session must end. */
   fail(error: unknown): void;
 }
 
 interface Batch {
   changes: Changes;
-  news: News[];
+  updates: SessionUpdate[];
   saved: Deferred;
 }
 
@@ -28,7 +28,7 @@ export class Journal {
   #ports: JournalPorts;
   #gathering: Batch | null = null;
   #committing: Batch | null = null;
-  #ready: News[] = [];
+  #ready: SessionUpdate[] = [];
   #uncredited = 0;
   #credited: Deferred | null = null;
 
@@ -62,11 +62,11 @@ export class Journal {
     changes.sent = [...(changes.sent ?? []), addressed];
   }
 
-  tell(news: News): void {
-    this.#outbox().push(news);
+  emit(update: SessionUpdate): void {
+    this.#outbox().push(update);
   }
 
-  tellLine(method: string, line: string): void {
+  emitLine(method: string, line: string): void {
     const outbox = this.#outbox();
     const last = outbox.at(-1);
     if (last?.type === "lines" && last.method === method) last.text += line;
@@ -74,11 +74,11 @@ export class Journal {
     this.#uncredited += line.length;
   }
 
-  /** Tells the position of the log at this very point of the news. */
-  mark(open: Mark["open"]): void {
+  /** Reports how far the log reaches at this point in the stream of updates. */
+  emitPosition(open: StreamPosition["open"]): void {
     const batch = this.#gathering ?? this.#committing;
     // Within a batch it is counted from the batch's start, which is known only at its commit.
-    this.tell({ type: "mark", mark: { head: batch ? batch.changes.entries.length : this.head, open } });
+    this.emit({ type: "position", position: { head: batch ? batch.changes.entries.length : this.head, open } });
   }
 
   /** Resolves once every change so far is committed. */
@@ -105,10 +105,10 @@ export class Journal {
     this.#credited = null;
   }
 
-  /** Tells what is committed and drops the rest. Nothing is stored or told after this. */
+  /** Emits what is committed and drops the rest. Nothing is stored or emitted after this. */
   close(): void {
-    this.#ports.tell(this.#ready.splice(0));
-    this.#ports = { commit: null, tell: ignore, fail: ignore };
+    this.#ports.emit(this.#ready.splice(0));
+    this.#ports = { commit: null, emit: ignore, fail: ignore };
     this.#credited?.resolve();
     this.#refuse(new HeddleError("internal", "The thread's session ended before this was saved."));
   }
@@ -120,19 +120,19 @@ export class Journal {
   #changes(): Changes {
     if (!this.#ports.commit) return { entries: [] };
     if (!this.#gathering) {
-      this.#gathering = { changes: { entries: [] }, news: [], saved: deferred() };
+      this.#gathering = { changes: { entries: [] }, updates: [], saved: deferred() };
       if (!this.#committing) setImmediate(() => void this.#commitAll());
     }
     return this.#gathering.changes;
   }
 
-  #outbox(): News[] {
-    return (this.#gathering ?? this.#committing)?.news ?? this.#readyNews();
+  #outbox(): SessionUpdate[] {
+    return (this.#gathering ?? this.#committing)?.updates ?? this.#readyUpdates();
   }
 
-  #readyNews(): News[] {
+  #readyUpdates(): SessionUpdate[] {
     // Not `queueMicrotask`, which makes an async resource each time.
-    if (this.#ready.length === 0) void Promise.resolve().then(() => this.#ports.tell(this.#ready.splice(0)));
+    if (this.#ready.length === 0) void Promise.resolve().then(() => this.#ports.emit(this.#ready.splice(0)));
     return this.#ready;
   }
 
@@ -145,15 +145,15 @@ export class Journal {
       try {
         this.head = await this.#ports.commit(batch.changes);
       } catch (error) {
-        // `#committing` stays, so later changes are never committed and their news is never told.
+        // `#committing` stays, so later changes are never committed and their updates are never emitted.
         this.#refuse(error);
         this.#ports.fail(error);
         return;
       }
       this.#committing = null;
-      for (const news of batch.news) {
-        if (news.type === "mark") news.mark.head += this.head - batch.changes.entries.length;
-        this.#readyNews().push(news);
+      for (const update of batch.updates) {
+        if (update.type === "position") update.position.head += this.head - batch.changes.entries.length;
+        this.#readyUpdates().push(update);
       }
       batch.saved.resolve();
     }

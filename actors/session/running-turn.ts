@@ -87,7 +87,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
       this.span = new RemoteSpan(session.peer).child("turn", attributes);
     }
     journal.record({ kind: "turnStarted", turnId, atMs: this.#startedAtMs, ...(outputSchema && { outputSchema }) });
-    journal.tell({ type: "status", status: { type: "active", activeFlags: [] }, turnId });
+    journal.emit({ type: "status", status: { type: "active", activeFlags: [] }, turnId });
     // A subagent names its tree and path, since a client can get its events before the event of its spawn.
     const { agent, sessionId: rootThreadId } = session.spec.thread;
     transcript.notify("turn/started", {
@@ -102,12 +102,12 @@ export class RunningTurn implements TurnEffects, TurnParts {
   }
 
   acquireSlot(): Promise<void> {
-    this.detail = "a free place among its tree's running agents";
-    return this.session.peer.call("takePlace");
+    this.detail = "a free slot among its tree's running agents";
+    return this.session.peer.call("acquireSlot");
   }
 
   releaseSlot(): void {
-    this.session.peer.cast("leavePlace");
+    this.session.peer.cast("releaseSlot");
   }
 
   isPrepared(): boolean {
@@ -157,7 +157,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
   }
 
   settleTokens(): void {
-    this.session.journal.tell({ type: "spent", tokens: this.session.conversation.tokens });
+    this.session.journal.emit({ type: "spent", tokens: this.session.conversation.tokens });
   }
 
   canAmend(): boolean {
@@ -223,7 +223,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
     this.#reportToTree(
       error ? { errored: error.message } : status === "completed" ? { completed: answer?.text ?? null } : "interrupted",
     );
-    journal.tell({ type: "status", status: { type: error ? "systemError" : "idle" }, turnId: null });
+    journal.emit({ type: "status", status: { type: error ? "systemError" : "idle" }, turnId: null });
     if (error) transcript.notify("error", { turnId: this.id, error, willRetry: false });
     const items = answer && status === "completed" ? [answer] : [];
     transcript.notify("turn/completed", {
@@ -243,13 +243,13 @@ export class RunningTurn implements TurnEffects, TurnParts {
   /** A subagent's answer is committed with the end of its turn, so a crash loses neither or both. */
   #reportToTree(status: AgentStatus): void {
     const { journal, spec } = this.session;
-    journal.tell({ type: "turnEnded", status });
+    journal.emit({ type: "turnEnded", status });
     if (!spec.thread.agent) return;
     journal.set({ agentStatus: status });
     const addressed = finalAnswer(spec.thread, status, this.#finalChecks.postscript);
     if (!addressed) return;
     journal.send(addressed);
-    journal.tell({ type: "mail", addressed, completesTask: typeof status === "object" && "completed" in status });
+    journal.emit({ type: "mail", addressed, completesTask: typeof status === "object" && "completed" in status });
   }
 
   #step(work: () => Promise<Step>): Promise<Step> {

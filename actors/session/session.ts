@@ -12,7 +12,7 @@ import type { Remote } from "../../src/support/remote.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import { ClientAsks } from "./client-asks.ts";
 import { SessionController } from "./commands.ts";
-import { INITIAL_SUBMISSION_ID, type News, type SessionPeer, type SessionSpec } from "./contract.ts";
+import { INITIAL_SUBMISSION_ID, type SessionPeer, type SessionSpec, type SessionUpdate } from "./contract.ts";
 import { Conversation } from "./conversation.ts";
 import { Journal } from "./journal.ts";
 import { ModelLink } from "./model/model-link.ts";
@@ -55,7 +55,7 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
     this.#origin = spec.origin;
     this.journal = new Journal({
       commit: lease && ((changes) => host.store.append(lease, changes)),
-      tell: (news) => this.#tell(news),
+      emit: (updates) => this.#emit(updates),
       fail: (error) => this.send({ type: "fault", error }),
     });
     this.transcript = new Transcript(this.journal, spec.thread.id);
@@ -128,7 +128,7 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
   }
 
   announce(): void {
-    this.journal.tell({ type: "configured", submissionId: INITIAL_SUBMISSION_ID });
+    this.journal.emit({ type: "configured", submissionId: INITIAL_SUBMISSION_ID });
   }
 
   newTurn(plan: TurnPlan): RunningTurn {
@@ -147,7 +147,7 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
 
   freeMemory(): void {
     if (this.isStored) this.send({ type: "hibernate" });
-    else if (!this.toolbox.hasLiveProcess) this.journal.tell({ type: "evictable" });
+    else if (!this.toolbox.hasLiveProcess) this.journal.emit({ type: "evictable" });
   }
 
   canHibernate(): boolean {
@@ -163,10 +163,10 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
     await this.journal.saved();
   }
 
-  #tell(news: News[]): void {
-    const [first] = news;
-    if (news.length === 1 && first?.type === "lines") this.peer.cast("hearLines", first.method, first.text);
-    else this.peer.cast("hear", news);
+  #emit(updates: SessionUpdate[]): void {
+    const [first] = updates;
+    if (updates.length === 1 && first?.type === "lines") this.peer.cast("onLines", first.method, first.text);
+    else this.peer.cast("onUpdates", updates);
   }
 
   /** Releases all that the session took, however it ended. */
@@ -178,6 +178,6 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
     if (failure !== undefined) logIfBug(failure);
     const error = failure === undefined ? null : HeddleError.from(failure);
     const cause = error && { code: error.code, message: error.message };
-    this.peer.cast("hear", [{ type: "stopped", failure: cause, trace: this.timeline.trace() }]);
+    this.peer.cast("onUpdates", [{ type: "stopped", failure: cause, trace: this.timeline.trace() }]);
   }
 }

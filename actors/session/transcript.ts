@@ -3,7 +3,7 @@ import type { Delta } from "../../src/model/types.ts";
 import type { ThreadItem } from "../../src/protocol/items.ts";
 import { notificationLine, rawNotificationLine } from "../../src/protocol/wire.ts";
 import { GrowingText } from "../../src/support/growing-text.ts";
-import type { Mark } from "./contract.ts";
+import type { StreamPosition } from "./contract.ts";
 import type { Journal } from "./journal.ts";
 
 const DELTA_METHODS = {
@@ -50,7 +50,7 @@ export class Transcript {
   }
 
   notify(method: string, params: object): void {
-    this.#journal.tellLine(method, notificationLine(method, { threadId: this.#threadId, ...params }));
+    this.#journal.emitLine(method, notificationLine(method, { threadId: this.#threadId, ...params }));
   }
 
   start(turnId: string, given: ThreadItem): void {
@@ -86,10 +86,10 @@ export class Transcript {
     if (delta.type !== "summaryPart")
       keep(open.streamed[delta.type], delta.type === "text" ? 0 : delta.index, delta.text);
     const method = DELTA_METHODS[delta.type];
-    this.#journal.tellLine(method, rawNotificationLine(method, `${open.deltaPrefix}${fields}}`));
+    this.#journal.emitLine(method, rawNotificationLine(method, `${open.deltaPrefix}${fields}}`));
   }
 
-  openItems(): Mark["open"] {
+  openItems(): StreamPosition["open"] {
     return Array.from(this.#open.values(), (open) => ({ turnId: open.turnId, item: soFar(open) }));
   }
 }

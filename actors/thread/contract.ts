@@ -11,7 +11,7 @@ import type { Lease } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { Client, Watchable } from "../clients/client.ts";
-import type { Mark, SessionCommands, UserMessage } from "../session/contract.ts";
+import type { SessionCommands, StreamPosition, UserMessage } from "../session/contract.ts";
 import type { SessionSpans } from "./session-spans.ts";
 import type { Placement, SpawnRequest, ThreadForkOptions, ThreadOptions } from "./spawn-request.ts";
 
@@ -28,7 +28,7 @@ export interface SessionHandle extends SessionView {
   readonly lease: Lease | null;
   readonly commands: Remote<Omit<SessionCommands, Reserved>>;
   /** Holds back the session's events at a known position of its log, until `resumeEvents`. */
-  pauseEvents(): Promise<Mark>;
+  pauseEvents(): Promise<StreamPosition>;
   resumeEvents(): void;
 }
 

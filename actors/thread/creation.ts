@@ -7,7 +7,7 @@ import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { type Claim, FIRST_EPOCH, type ForkPoint, type Store } from "../../src/store/store.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import { sharedInTick } from "../../src/support/shared-in-tick.ts";
-import { INITIAL_SUBMISSION_ID, type News, type SessionSpec } from "../session/contract.ts";
+import { INITIAL_SUBMISSION_ID, type SessionSpec, type SessionUpdate } from "../session/contract.ts";
 import type { ThreadServices } from "./services.ts";
 import type { InitialHistory, Placement, SpawnRequest, ThreadForkOptions } from "./spawn-request.ts";
 
@@ -78,7 +78,7 @@ export function specOf(record: ThreadRecord, request: SpawnRequest, traced: bool
   };
 }
 
-export function checkHandshake(first: News, threadId: string): void {
+export function checkHandshake(first: SessionUpdate, threadId: string): void {
   if (first.type === "configured" && first.submissionId === INITIAL_SUBMISSION_ID) return;
   if (first.type === "stopped" && first.failure) throw new HeddleError(first.failure.code, first.failure.message);
   throw new HeddleError(

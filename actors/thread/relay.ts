@@ -6,10 +6,10 @@ import { type Deferred, deferred } from "../../src/support/deferred.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Watchable } from "../clients/client.ts";
 import type { OpenRequests } from "../clients/open-requests.ts";
-import type { Mark, News, SessionCommands } from "../session/contract.ts";
+import type { SessionCommands, SessionUpdate, StreamPosition } from "../session/contract.ts";
 
 export interface RelayTarget extends Watchable {
-  hear(event: News): void;
+  onUpdate(event: SessionUpdate): void;
 }
 
 /** Credit is returned in batches, so that a short turn causes none. This must stay below the session's window. */
@@ -24,9 +24,9 @@ export class Relay {
   /** The id that clients know, for each of the session's open requests. */
   #requestIds: Map<number, RequestId> | undefined;
   #uncredited = 0;
-  #pausing: Deferred<Mark> | null = null;
+  #pausing: Deferred<StreamPosition> | null = null;
   /** Not null while paused. */
-  #held: News[] | null = null;
+  #held: SessionUpdate[] | null = null;
 
   constructor(thread: RelayTarget, session: Remote<SessionCommands>, requests: OpenRequests) {
     this.#thread = thread;
@@ -35,9 +35,9 @@ export class Relay {
   }
 
   /** A client that is shown the log up to the returned position, and then the events, sees no gap and no repeat. */
-  pause(): Promise<Mark> {
+  pause(): Promise<StreamPosition> {
     this.#pausing = deferred();
-    this.#session.cast("mark");
+    this.#session.cast("reportPosition");
     if (this.isDone) this.#failPause();
     return this.#pausing.promise;
   }
@@ -49,35 +49,35 @@ export class Relay {
     for (const event of held) this.pass(event);
   }
 
-  pass(event: News): void {
+  pass(event: SessionUpdate): void {
     if (this.#held) return void this.#held.push(event);
     switch (event.type) {
       case "lines":
         this.#sendLines(event.method, event.text);
         return;
-      case "asking":
+      case "requestOpened":
         this.#ask(event);
         return;
-      case "asked":
+      case "requestClosed":
         this.#withdraw(event.ask);
         return;
-      case "mark":
+      case "position":
         this.#held = [];
-        this.#pausing?.resolve(event.mark);
+        this.#pausing?.resolve(event.position);
         return;
       case "stopped":
         this.isDone = true;
         this.#failPause(event.failure && new HeddleError(event.failure.code, event.failure.message));
         for (const ask of this.#requestIds?.keys() ?? []) this.#withdraw(ask);
     }
-    this.#thread.hear(event);
+    this.#thread.onUpdate(event);
   }
 
   #failPause(failure?: HeddleError | null): void {
     this.#pausing?.reject(failure ?? new HeddleError("shutting_down", "The thread is closing."));
   }
 
-  #ask({ ask, method, params }: News & { type: "asking" }): void {
+  #ask({ ask, method, params }: SessionUpdate & { type: "requestOpened" }): void {
     const id = this.#requests.ask(this.#thread, method, params, (answer) => this.#session.cast("answer", ask, answer));
     this.#requestIds = (this.#requestIds ?? new Map()).set(ask, id);
   }

@@ -10,12 +10,12 @@ import type { Remote } from "../../src/support/remote.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type {
   AgentHandle,
-  Mark,
-  News,
   SessionCommands,
   SessionPeer,
   SessionSpec,
+  SessionUpdate,
   SpanEvent,
+  StreamPosition,
 } from "../session/contract.ts";
 import type { LoadedThread, SessionHandle } from "./contract.ts";
 import { checkHandshake } from "./creation.ts";
@@ -42,7 +42,7 @@ export class SessionLink implements SessionPeer, SessionHandle {
   readonly #relay: Relay;
   readonly #registered = deferred();
   readonly #stopped = deferred();
-  #firstEvent: Deferred<News> | null = null;
+  #firstEvent: Deferred<SessionUpdate> | null = null;
   /** How its creation went: true once it is registered, or why it was discarded. */
   #creation: true | HeddleError | null = null;
 
@@ -92,7 +92,7 @@ export class SessionLink implements SessionPeer, SessionHandle {
     return true;
   }
 
-  pauseEvents(): Promise<Mark> {
+  pauseEvents(): Promise<StreamPosition> {
     return this.#relay.pause();
   }
 
@@ -100,7 +100,7 @@ export class SessionLink implements SessionPeer, SessionHandle {
     this.#relay.resume();
   }
 
-  hear(events: News[]): void {
+  onUpdates(events: SessionUpdate[]): void {
     for (const event of events) {
       this.#firstEvent?.resolve(event);
       this.#firstEvent = null;
@@ -109,8 +109,8 @@ export class SessionLink implements SessionPeer, SessionHandle {
     }
   }
 
-  hearLines(method: string, text: string): void {
-    this.hear([{ type: "lines", method, text }]);
+  onLines(method: string, text: string): void {
+    this.onUpdates([{ type: "lines", method, text }]);
   }
 
   trace(event: SpanEvent): void {
@@ -138,11 +138,11 @@ export class SessionLink implements SessionPeer, SessionHandle {
     return this.#services.agents.list(this.thread, pathPrefix);
   }
 
-  takePlace(): Promise<void> {
+  acquireSlot(): Promise<void> {
     return this.#services.agents.takeSlot(this.thread);
   }
 
-  leavePlace(): void {
+  releaseSlot(): void {
     this.#services.agents.releaseSlot(this.thread);
   }
 
@@ -172,7 +172,7 @@ export class SessionLink implements SessionPeer, SessionHandle {
     (await this.#services.mcp.hub()).cancel(this.id, callId);
   }
 
-  #end(event: News & { type: "stopped" }): void {
+  #end(event: SessionUpdate & { type: "stopped" }): void {
     const { mcp, endedSessions } = this.#services;
     const creation = this.#creation;
     this.failure = event.failure && new HeddleError(event.failure.code, event.failure.message);

@@ -10,7 +10,7 @@ import { notificationLine } from "../../src/protocol/wire.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { Client } from "../clients/client.ts";
-import type { News, SessionSpec } from "../session/contract.ts";
+import type { SessionSpec, SessionUpdate } from "../session/contract.ts";
 import type { ThreadCommands, TurnInput, UnloadOptions } from "./contract.ts";
 import { placementOf } from "./creation.ts";
 import { Lifecycle, type Owner } from "./lifecycle.ts";
@@ -195,7 +195,7 @@ export class ThreadActor implements Owner {
 
   // What its sessions and its chart tell it.
 
-  hear(event: News): void {
+  onUpdate(event: SessionUpdate): void {
     const { agents, totals } = this.#services;
     switch (event.type) {
       case "status":

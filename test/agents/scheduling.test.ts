@@ -25,7 +25,7 @@ test("past max_running a child waits in Queued, while another tree runs on", asy
     parentThreadId: root,
     edge: "Open",
     state: "Registered.Running.Queued",
-    detail: expect.stringMatching(/place/),
+    detail: expect.stringMatching(/slot/),
   });
 
   await spawnFrom(client, otherRoot, "z");

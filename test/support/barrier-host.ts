@@ -33,7 +33,7 @@ export default function barrierHost(task) {
 
     override announce() {
       if (this.order === "warnFirst") this.transcript.notify("warning", { message: "too early" });
-      if (this.order === "wrongId") this.journal.tell({ type: "configured", submissionId: "other" });
+      if (this.order === "wrongId") this.journal.emit({ type: "configured", submissionId: "other" });
       super.announce();
     }
   }

@@ -170,7 +170,7 @@ export class ModelLink {
     const { journal, conversation, peer } = this.#session;
     turn.detail = "tokens that other agents have reserved";
     // The last reservation must be settled on the main thread first.
-    journal.tell({ type: "spent", tokens: conversation.tokens });
+    journal.emit({ type: "spent", tokens: conversation.tokens });
     await cancellable(journal.saved(), signal);
     return peer.call("reserveTokens", this.#estimate(request));
   }

@@ -17,7 +17,7 @@ export function composeMail(
   return { kind: "mail", id: uuid(), modelItems: [textMessage("user", words)], wakes: kind === "NEW_TASK" };
 }
 
-/** What a subagent's parent is told when a turn ends. An interrupt is news to nobody. */
+/** What a subagent's parent is told when a turn ends. Nothing after an interrupt, since whoever interrupted it knows. */
 export function finalAnswer(thread: ThreadIdentity, status: AgentStatus, postscript = ""): AddressedMail | undefined {
   const origin = spawnOriginOf(thread.source);
   if (!origin || typeof status === "string" || thread.agent?.mailAnswers === false) return undefined;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Mark } from "../../../actors/session/contract.ts";
+import type { StreamPosition } from "../../../actors/session/contract.ts";
 import type { ThreadCommands } from "../../../actors/thread/contract.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { alreadyRunning, HeddleError, invalidRequest } from "../../protocol/errors.ts";
@@ -23,7 +23,7 @@ const Resume = Source.extend({
 type Resume = z.output<typeof Resume>;
 
 /** Adds the items that are still streaming, so that their later deltas have something to join. */
-const withOpenItems = (turns: Turn[], { open }: Mark): Turn[] =>
+const withOpenItems = (turns: Turn[], { open }: StreamPosition): Turn[] =>
   turns.map((turn) => ({
     ...turn,
     items: [...turn.items, ...open.flatMap(({ turnId, item }) => (turnId === turn.id ? [item] : []))],
@@ -33,21 +33,24 @@ const withOpenItems = (turns: Turn[], { open }: Mark): Turn[] =>
 async function join(thread: ThreadCommands, params: Resume, context: Context) {
   const session = await thread.ensureSession();
   context.finally(() => session.resumeEvents());
-  const mark = await session.pauseEvents();
+  const position = await session.pauseEvents();
   attach(context, thread);
-  const upTo = mark.head;
+  const upTo = position.head;
   const [record, cursors] = await Promise.all([
     currentRecord(context, thread.id),
     context.store.newestCursors(thread.id, upTo),
   ]);
-  const turns = params.excludeTurns ? [] : withOpenItems(await allTurns(context, record, upTo), mark);
+  const turns = params.excludeTurns ? [] : withOpenItems(await allTurns(context, record, upTo), position);
   const page = params.initialTurnsPage && (await turnsPage(context, thread.id, { ...params.initialTurnsPage, upTo }));
   context.afterReply(() => sendUsage(context, thread, record));
   return {
     thread: viewOf(context, record, turns),
     ...configView(thread.config),
     initialTurnsPage: page
-      ? { ...page, data: params.initialTurnsPage?.itemsView === "full" ? withOpenItems(page.data, mark) : page.data }
+      ? {
+          ...page,
+          data: params.initialTurnsPage?.itemsView === "full" ? withOpenItems(page.data, position) : page.data,
+        }
       : null,
     turnsBackwardsCursor: cursors.turns,
     itemsBackwardsCursor: cursors.items,
