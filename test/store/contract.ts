@@ -268,6 +268,16 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     expect([await found("big"), await found("needles")]).toEqual([[short.id], []]);
   });
 
+  check("a stored MCP result that is too deep to send on is shown as an error, and its turn is read", async (store) => {
+    const structuredContent = JSON.parse(`${'{"a":'.repeat(1500)}1${"}".repeat(1500)}`);
+    const item = { type: "mcpToolCall", id: "deep", result: { content: [], structuredContent }, error: null };
+    const { id } = await create(store, recordOf(), [...opening("a"), { kind: "item", turnId: "a", item }] as any);
+    expect((await store.turns(id, { itemsView: "full" })).data[0]?.items).toMatchObject([
+      { type: "userMessage" },
+      { id: "deep", result: null, error: { message: expect.stringContaining("nested") } },
+    ]);
+  });
+
   check("a staged log shows only once it is published, and a dead process's is erased", async (store, backend) => {
     const record = recordOf();
     const staged = await store.stage(record);

@@ -1,6 +1,8 @@
 // A thread's history, as the model and the client each see it.
-import { invalidRequest } from "../../protocol/errors.ts";
+
+import { invalidRequest, messageOf } from "../../protocol/errors.ts";
 import { type ItemsView, type ThreadItem, type Turn, turnOf } from "../../protocol/items.ts";
+import { sanitizeJson } from "../../protocol/json-limits.ts";
 import type { JsonText } from "../../protocol/json-text.ts";
 import type { EntryOf, LogEntry } from "../../protocol/log.ts";
 import type { Page, PageRequest } from "../../protocol/paging.ts";
@@ -76,7 +78,19 @@ export async function turns(sql: Sql, key: number, live: boolean, query: TurnsQu
   });
 }
 
-const itemOf = async (sql: Sql, row: EntryRow): Promise<ThreadItem> => (await decode<"item">(sql, row)).item;
+/** A little under what can cross between threads. */
+const STORED_RESULT_LIMITS = { maxDepth: 900 };
+
+/** Format 1 may hold an MCP result of any depth. One that cannot be sent on is shown as an error, and stays stored. */
+async function itemOf(sql: Sql, row: EntryRow): Promise<ThreadItem> {
+  const { item } = await decode<"item">(sql, row);
+  if (item.type !== "mcpToolCall") return item;
+  try {
+    return { ...item, result: sanitizeJson(item.result, STORED_RESULT_LIMITS) };
+  } catch (error) {
+    return { ...item, result: null, error: { message: `The result cannot be shown: ${messageOf(error)}` } };
+  }
+}
 
 async function cursorPast(sql: Sql, key: number, turnId: string | null | undefined, itemId: string): Promise<string> {
   for (const row of turnId ? await scanTurn(sql, key, turnId, "kind = 'item'") : []) {
