@@ -132,8 +132,9 @@ export async function simulate(seed: number, site: Site, plant?: (process: Proce
     spawn,
     interrupt: (threadId) => ask("turn/interrupt", { threadId, turnId: "" }),
     interruptTree: (threadId) => ask("heddle/tree/interrupt", { threadId }),
-    revert(threadId) {
-      const revert = { threadId, from: lastTurns.get(threadId) ?? "none", to: "z" };
+    revert(fallbackId) {
+      const [threadId, from] = random.pick([...lastTurns]) ?? [fallbackId, "none"];
+      const revert = { threadId, from, to: "z" };
       ledger.reverts.push(revert);
       ask("thread/revert", { threadId, beforeTurnId: revert.from }, () => {
         revert.to = uuid();
