@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { installSandbox } from "./install-sandbox.mjs";
 import { installLocked } from "./prepare.mjs";
 
-installLocked(".");
+// No package needs its script. Given a lock file, npm would start node-gyp for better-sqlite3, which ships its binaries.
+installLocked(".", "--ignore-scripts");
 installSandbox();
 execFileSync(process.execPath, ["scripts/build.mjs"], { stdio: "inherit" });
