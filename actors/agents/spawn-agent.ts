@@ -62,7 +62,11 @@ async function confine(
 ): Promise<ThreadConfig> {
   const { narrowSandbox } = await import("../../src/environment/local/sandbox/narrow.ts");
   const sandbox = options.sandbox ?? undefined;
-  const settings = narrowSandbox(config.settings, { cwd: options.cwd ?? undefined, sandbox }, services.home);
+  const settings = narrowSandbox(
+    config,
+    { cwd: options.cwd ?? undefined, sandbox, restrict: options.restrict ?? undefined },
+    services.home,
+  );
   // Equal settings stay one object, which a thousand children then share.
   if (options.workspace !== "worktree")
     return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
@@ -76,7 +80,7 @@ async function confine(
     parent: node.ancestors.find((ancestor) => ancestor.worktree)?.worktree ?? null,
   });
   node.worktree = worktree;
-  return { ...config, settings: narrowSandbox(settings, { cwd, sandbox, worktree }, services.home) };
+  return { ...config, settings: narrowSandbox({ ...config, settings }, { cwd, sandbox, worktree }, services.home) };
 }
 
 /** A worktree that cannot be removed safely is kept, with all the work in it. */

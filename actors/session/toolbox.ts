@@ -8,6 +8,7 @@ import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.t
 import { ignore } from "../../src/support/deferred.ts";
 import { findBuiltInTool, specsFor } from "../../src/tools/catalogue.ts";
 import { offeredName } from "../../src/tools/names.ts";
+import { maskSecrets } from "../../src/tools/secrets.ts";
 import type { ToolContext } from "../../src/tools/tool.ts";
 import type { CommandSession } from "../../src/tools/workspace/command-session.ts";
 import { RunningCommands } from "../../src/tools/workspace/running-commands.ts";
@@ -74,6 +75,13 @@ export class Toolbox {
   }
 
   async run(call: CallPort): Promise<ToolOutput> {
+    const output = await this.#dispatch(call);
+    // An MCP server may read the workspace too. Other tools of a thread that never has are spared the look.
+    if (!this.#executor && !call.item.namespace?.startsWith("mcp__")) return output;
+    return maskSecrets(output, await (await this.environment(call.context.config)).secrets());
+  }
+
+  async #dispatch(call: CallPort): Promise<ToolOutput> {
     const { config, peer, spec } = this.#session;
     const called = offeredName(call.item);
     const unknown = (): Error =>

@@ -3,7 +3,7 @@ import { constants } from "node:os";
 import * as z from "zod";
 import { type Dashboard, serveDashboard } from "../dashboard/dashboard.ts";
 import { remoteServer } from "../dashboard/remote-server.ts";
-import { checkSandbox } from "../environment/local/sandbox/sandbox.ts";
+import { checkSandbox } from "../environment/local/sandbox/check-sandbox.ts";
 import { invalidParams } from "../protocol/errors.ts";
 import { announcement } from "./dashboard.ts";
 import { holdConversations } from "./demo/conversations.ts";

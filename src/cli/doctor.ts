@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { ConfigLoader, type ResolvedConfig } from "../config/config-loader.ts";
 import { resolveHome } from "../config/home.ts";
-import { checkSandbox } from "../environment/local/sandbox/sandbox.ts";
+import { checkSandbox } from "../environment/local/sandbox/check-sandbox.ts";
 import { HeddleError, invalidRequest, messageOf } from "../protocol/errors.ts";
 import { connect, storeFailure } from "../store/sqlite/connection.ts";
 import { databasePath } from "../store/sqlite/open.ts";

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { LRUCache } from "lru-cache";
 import { messageOf } from "../protocol/errors.ts";
 import type { McpServerConfig, ServerConfig, ThreadConfig } from "../protocol/runtime.ts";
+import { restrictionsOf } from "../protocol/sandbox-rules.ts";
 import { SettingsRequest, type ThreadSettings } from "../protocol/settings.ts";
 import { sharedInTick } from "../support/shared-in-tick.ts";
 import { TrackedReads } from "../support/tracked-reads.ts";
@@ -115,7 +116,9 @@ export class ConfigLoader {
     set("summary", request.summary);
     set("approvalPolicy", request.approvalPolicy);
     set("approvalsReviewer", request.approvalsReviewer);
-    if (set("sandbox", request.sandboxPolicy)) settings = { ...settings, permissionProfile: null };
+    if (set("sandbox", request.sandboxPolicy)) {
+      settings = { ...settings, sandboxRules: restrictionsOf(old.sandboxRules), permissionProfile: null };
+    }
 
     const asksToMove = request.cwd || request.runtimeWorkspaceRoots || request.environments;
     const workplace = asksToMove && chooseWorkplace(this.sources.cwd, request, old);

@@ -1,5 +1,6 @@
 // Hooks add up across layers. Their keys and hashes are made as Codex makes them, so one record of trust serves both.
 import * as z from "zod";
+import { describeIssues } from "../protocol/errors.ts";
 import type { HookConfig } from "../protocol/runtime.ts";
 import { hashOf } from "./config-file.ts";
 import { checked, configWarning, type Layer } from "./layers.ts";
@@ -69,8 +70,16 @@ function declaredIn(layer: Layer, skipped: string[]): Declared[] {
     if (name !== "state" && !EVENTS.some((event) => event === name))
       skip(`${name} hooks`, `Heddle's events are ${EVENTS.join(", ")}`);
   }
+  const groupsOf = (event: string): z.output<typeof Groups> => {
+    // A command can plant a project's file, and must not break later starts with it.
+    const mayBePlanted = layer.source === "project" && !layer.vouchedFor;
+    const { error } = Groups.safeParse(hooks[event]);
+    return error && mayBePlanted
+      ? skip(`${event} hooks`, describeIssues(error))
+      : checked(Groups, [layer], ["hooks", event]);
+  };
   return EVENTS.filter((event) => hooks[event]).flatMap((event) =>
-    checked(Groups, [layer], ["hooks", event]).flatMap((group, groupIndex) =>
+    groupsOf(event).flatMap((group, groupIndex) =>
       group.hooks.flatMap((handler, index): Declared[] => {
         const matcher = UNMATCHED_EVENTS.includes(event) ? undefined : group.matcher;
         const fault = faultOf(matcher, handler);

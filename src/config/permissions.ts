@@ -1,6 +1,7 @@
 // Chooses a thread's sandbox.
 import { invalidRequest } from "../protocol/errors.ts";
 import type { SandboxMode } from "../protocol/sandbox-mode.ts";
+import { restrictionsOf, type SandboxConfig } from "../protocol/sandbox-rules.ts";
 import type { SandboxPolicy, SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
 import { configOf, type Layer, originOf, pathIn } from "./layers.ts";
 import { type Permissions, permissionsOfProfile } from "./permission-profiles.ts";
@@ -47,16 +48,33 @@ export function choosePermissions(
   asked: Layer[],
   stored: Partial<ThreadSettings>,
 ): Permissions {
-  if (request.sandboxPolicy) return { sandbox: request.sandboxPolicy, permissionProfile: null };
-  if (request.sandbox) return ofMode(stack, request.sandbox);
+  const sandboxRules = restrictionsOf(stored.sandboxRules);
+  if (request.sandboxPolicy) return { sandbox: request.sandboxPolicy, sandboxRules, permissionProfile: null };
+  if (request.sandbox) return { ...ofMode(stack, request.sandbox), sandboxRules };
   if (typeof request.permissions === "string") return permissionsOfProfile(stack, request.permissions);
   const chosen = chosenIn(stack, stored.sandbox ? asked : stack.layers);
-  if (chosen) return chosen;
+  if (chosen) return chosen.permissionProfile ? chosen : { ...chosen, sandboxRules };
   if (stored.sandbox) {
     const sandbox = tuned(stored.sandbox, asked, stack.cwd);
-    return { sandbox, permissionProfile: (sandbox === stored.sandbox && stored.permissionProfile) || null };
+    return {
+      sandbox,
+      sandboxRules: stored.sandboxRules,
+      permissionProfile: (sandbox === stored.sandbox && stored.permissionProfile) || null,
+    };
   }
   const usual = permissionsOfProfile(stack, stack.project.trust ? ":workspace" : ":read-only");
   const sandbox = tuned(usual.sandbox, stack.layers, stack.cwd);
   return sandbox === usual.sandbox ? usual : { sandbox, permissionProfile: null };
+}
+
+export function sandboxConfigOf({ config, layers, cwd }: Stack): SandboxConfig {
+  const table = config.heddle?.sandbox ?? {};
+  const origin = originOf(layers, ["heddle", "sandbox", "read"]);
+  return {
+    read: table.read?.map((path) => pathIn(origin, path, cwd)) ?? [],
+    maxProcesses: table.max_processes ?? null,
+    maxMemoryMb: table.max_memory_mb ?? null,
+    maskSecrets: table.mask_secrets ?? true,
+    allowLoginShell: config.allow_login_shell ?? true,
+  };
 }

@@ -1,10 +1,11 @@
 // A project's own config, and how much of it the user's trust admits.
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { HeddleError } from "../protocol/errors.ts";
 import type { TrackedReads } from "../support/tracked-reads.ts";
 import { type ConfigFile, hashOf, readConfigFile } from "./config-file.ts";
 import { HARMLESS } from "./harmless.ts";
-import { type ConfigWarning, configWarning, type Layer } from "./layers.ts";
+import { type ConfigWarning, configOf, configWarning, type Layer } from "./layers.ts";
 import { foldersFromRoot, gitFoldersOf } from "./repository.ts";
 import { Config } from "./schema.ts";
 import { entryOf } from "./tables.ts";
@@ -47,10 +48,11 @@ export function findProject(reads: TrackedReads, home: string, cwd: string, user
   return { root, folders, configFolders, recognised, trust };
 }
 
-export const projectFiles = (reads: TrackedReads, { configFolders }: Project): ConfigFile[] =>
-  configFolders.flatMap((folder) =>
-    ["hooks.json", "config.toml"].flatMap((name) => readConfigFile(reads, join(folder, name)) ?? []),
-  );
+const projectPaths = ({ configFolders }: Project): string[] =>
+  configFolders.flatMap((folder) => ["hooks.json", "config.toml"].map((name) => join(folder, name)));
+
+export const projectFiles = (reads: TrackedReads, project: Project): ConfigFile[] =>
+  projectPaths(project).flatMap((path) => readConfigFile(reads, path) ?? []);
 
 /** Whether a setting leaves a thread with no more than the user's own config gives a trusted project. */
 function grantsNothing(key: string, value: unknown, user: Config): boolean {
@@ -94,13 +96,25 @@ function layerOf(file: ConfigFile, hash: string | undefined, user: Config, warni
   return { source: "project", file, table, vouchedFor };
 }
 
+/** A command can plant a project's file, so a broken one fails a start only if the user has ever vouched for it. */
+function admitted(reads: TrackedReads, path: string, user: Config, warnings: ConfigWarning[]): Layer[] {
+  const hash = entryOf(user.heddle?.trusted_files, trustKeyOf(reads, { path }))?.hash;
+  try {
+    const file = readConfigFile(reads, path);
+    const layers = file ? [layerOf(file, hash, user, warnings)] : [];
+    if (file && hash === undefined) configOf(layers);
+    return layers;
+  } catch (error) {
+    if (hash !== undefined || !(error instanceof HeddleError)) throw error;
+    warnings.push(configWarning(`Ignoring ${path}: ${error.message}`, null, path));
+    return [];
+  }
+}
+
 /** The layers of a trusted project. Any other project's files are not even parsed. */
 export function projectLayers(reads: TrackedReads, project: Project, user: Config, warnings: ConfigWarning[]): Layer[] {
   if (project.trust === "trusted") {
-    return projectFiles(reads, project).map((file) => {
-      const trusted = entryOf(user.heddle?.trusted_files, trustKeyOf(reads, file));
-      return layerOf(file, trusted?.hash, user, warnings);
-    });
+    return projectPaths(project).flatMap((path) => admitted(reads, path, user, warnings));
   }
   for (const path of project.configFolders.map((folder) => join(folder, "config.toml"))) {
     if (reads.kind(path) !== "file") continue;
@@ -116,5 +130,5 @@ export function projectLayers(reads: TrackedReads, project: Project, user: Confi
  * The name under which a file's hash is kept. Links above `.codex` are resolved and no others, so that a project cannot
  * borrow another's trust by linking to its config, whose commands would then run among this project's files.
  */
-export const trustKeyOf = (reads: TrackedReads, { path }: ConfigFile): string =>
+export const trustKeyOf = (reads: TrackedReads, { path }: Pick<ConfigFile, "path">): string =>
   join(reads.realPath(dirname(dirname(path))), ".codex", basename(path));

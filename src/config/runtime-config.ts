@@ -5,6 +5,7 @@ import { hooksForThread } from "./hooks.ts";
 import { readNamedFile, userInstructionsOf } from "./instructions.ts";
 import { configWarning } from "./layers.ts";
 import { mcpServersOf } from "./mcp-servers.ts";
+import { sandboxConfigOf } from "./permissions.ts";
 import { findProject, type Project } from "./project.ts";
 import { BUILT_IN_PROVIDERS, OPENAI_KEY_NAMES, providerOf } from "./providers.ts";
 import { type Config, toMs } from "./schema.ts";
@@ -65,6 +66,7 @@ export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise
     unloadDelayMs: toMs(config.thread_unload_delay_secs ?? 60),
     userInstructions: await userInstructionsOf(stack, project),
     shellEnvironment: shellEnvironmentOf(config),
+    sandbox: sandboxConfigOf(stack),
     mcpServers: mcpServersOf(stack),
     hooks: hooksForThread(stack),
     skills: skills.filter(({ enabled }) => enabled).map(({ enabled: _, ...skill }) => skill),

@@ -96,6 +96,7 @@ export const HeddleTable = z.object({
       z.object({ tool_style: z.enum(["native", "functions"]).optional(), images: flag, max_output_tokens: positive }),
     )
     .optional(),
+  sandbox: z.object({ read: texts, max_processes: positive, max_memory_mb: positive, mask_secrets: flag }).optional(),
   mcp: z.object({ shared: texts }).optional(),
   agents: z
     .object({
@@ -138,6 +139,7 @@ export const Config = z.object({
   sandbox_workspace_write: z
     .object({ writable_roots: texts, network_access: flag, exclude_tmpdir_env_var: flag, exclude_slash_tmp: flag })
     .optional(),
+  allow_login_shell: flag,
   default_permissions: text,
   permissions: z.record(name, PermissionsTable).optional(),
   shell_environment_policy: z

@@ -5,7 +5,7 @@ const words = (list: string): Set<string> => new Set(list.trim().split(/\s+/));
 /** Keys that are valid for Codex and mean nothing to Heddle, by the top-level table that holds them. */
 const CODEX_ONLY: Record<string, Set<string>> = {
   "": words(`
-    allow_login_shell allow_symlinked_codex_home analytics apps apps_mcp_product_sku audio auto_review
+    allow_symlinked_codex_home analytics apps apps_mcp_product_sku audio auto_review
     background_terminal_max_timeout browser_use chatgpt_base_url check_for_update_on_startup
     cli_auth_credentials_store cloud code_mode computer_use daybreak desktop disable_paste_burst
     experimental_realtime_start_instructions experimental_realtime_webrtc_call_base_url

@@ -1,7 +1,7 @@
 // The only way to the machine where an agent works. Every path is absolute, and is that machine's.
 // A failure that a user or a model can cause is a HeddleError.
 import type { ThreadConfig } from "../protocol/runtime.ts";
-import type { OutputListeners, ProcessHandle, ProcessIo } from "./process.ts";
+import type { OutputListeners, ProcessHandle, ProcessIo, TerminalSize } from "./process.ts";
 
 /** The part of an environment that finds AGENTS.md, skills and a repository. It follows symlinks. */
 export interface FileReader {
@@ -51,8 +51,17 @@ export interface ProcessRequest {
   /** Added to the variables that the thread's policy passes on. Null removes one. */
   env?: Record<string, string | null>;
   io?: ProcessIo;
+  size?: TerminalSize;
+  /** Calls off a start that is still being prepared. */
+  signal?: AbortSignal;
   /** The caller keeps only the ends of long output, so a flood may arrive with gaps. See `onGap`. */
   lossy?: boolean;
+}
+
+/** A value that programs may use, and that the model is not to be sent. */
+export interface Secret {
+  name: string;
+  value: string;
 }
 
 /** A machine under one thread's policy. */
@@ -68,6 +77,9 @@ export interface Environment extends FileReader {
 
   /** A program that is not there is reported through the handle's `exit`. */
   start(request: ProcessRequest, listeners: OutputListeners): Promise<ProcessHandle>;
+
+  /** Those of the workspace's dotenv files, as they are now and as they have been. */
+  secrets(): Promise<Secret[]>;
 
   access(realPath: string): Promise<Access>;
   /** Reads a regular file or a symlink, and follows none on the way. Null if nothing is there. */

@@ -7,10 +7,17 @@
  */
 export type ProcessIo = "pipes" | "merged" | "pty";
 
+export interface TerminalSize {
+  rows: number;
+  cols: number;
+}
+
+export const DEFAULT_TERMINAL_SIZE: TerminalSize = { rows: 40, cols: 120 };
+
 export interface ProcessExit {
   /** As a shell reports it: 128 plus the signal's number after a signal, and 127 if the program never started. */
   code: number;
-  /** Why the program could not start, or was lost. */
+  /** Why the program could not start or was ended, or what else befell its sandbox. */
   error: string | null;
 }
 
@@ -35,6 +42,8 @@ export interface ProcessHandle {
   resume(): void;
   /** Signals its process group, to ask it to stop. */
   signal(signal: NodeJS.Signals): void;
+  /** Does nothing unless the process has a terminal. */
+  resize(size: TerminalSize): void;
   /** Kills it and all that it started, even if it has itself exited, and waits for its exit. */
   kill(): Promise<void>;
 }

@@ -1,6 +1,7 @@
 // Subagents, as tools and clients see them.
 import * as z from "zod";
 import { SandboxMode } from "./sandbox-mode.ts";
+import { Restrictions } from "./sandbox-rules.ts";
 
 export const ROOT_PATH = "/root";
 
@@ -27,6 +28,7 @@ export const SpawnOptions = z.object({
   agent_type: z.string().nullish().describe("A configured role."),
   cwd: z.string().nullish(),
   sandbox: SandboxMode.nullish().describe("No wider than your own."),
+  restrict: Restrictions.nullish().describe("Takes more from its sandbox."),
   workspace: z
     .enum(["shared", "worktree"])
     .nullish()

@@ -1,5 +1,6 @@
 // What config files and the disk add to a thread's settings. It is resolved at each load, and never stored.
 import type { SandboxMode } from "./sandbox-mode.ts";
+import type { SandboxConfig } from "./sandbox-rules.ts";
 import type { ThreadSettings } from "./settings.ts";
 
 /** A program that prints a provider's key. */
@@ -132,6 +133,7 @@ export interface RuntimeConfig {
   /** AGENTS.md files, from the most general to the most specific. */
   userInstructions: { path: string; text: string }[];
   shellEnvironment: ShellEnvironmentPolicy;
+  sandbox: SandboxConfig;
   /** Enabled servers only. */
   mcpServers: McpServerConfig[];
   /** Only a hook that is enabled and trusted runs. */

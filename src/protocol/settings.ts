@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type { DynamicTool } from "./dynamic-tools.ts";
 import { SandboxMode } from "./sandbox-mode.ts";
+import type { SandboxRules } from "./sandbox-rules.ts";
 
 export const AbsolutePath = z.string().refine((path) => path.startsWith("/"), "must be an absolute path");
 
@@ -69,6 +70,8 @@ export interface ThreadSettings {
   approvalPolicy: ApprovalPolicy;
   approvalsReviewer: ApprovalsReviewer;
   sandbox: SandboxPolicy;
+  /** It holds whenever `sandbox` is one of Heddle's. */
+  sandboxRules?: SandboxRules;
   permissionProfile: { id: string; extends: string | null } | null;
   /** Null selects Heddle's own. */
   baseInstructions: string | null;

@@ -136,7 +136,7 @@ test("config/read shows values with their layers, and no secret", () => {
 });
 
 test("models, profiles and the account are listed as they really are", () => {
-  const { loader } = withConfig('model = "mine"\n[permissions.narrow]\nfilesystem.":minimal" = "read"');
+  const { loader } = withConfig('model = "mine"\n[permissions.narrow]\nfilesystem.":unknown" = "read"');
   const first = listModels(loader, { limit: 1 });
   expect(first.data).toMatchObject([{ id: "mine", isDefault: true }]);
   expect(listModels(loader, { cursor: first.nextCursor }).data.map(({ id }) => id)).toContain("gpt-5.5");

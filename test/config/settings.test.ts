@@ -233,15 +233,14 @@ describe("permission profiles", () => {
   });
 
   test.each([
-    'extends = ":workspace"\nfilesystem."/secret" = "deny"',
-    'extends = ":workspace"\nfilesystem.":workspace_roots".docs = "read"',
     'extends = ":workspace"\nnetwork = { enabled = true, domains = { "example.com" = "allow" } }',
-    'extends = ":read-only"\nfilesystem."/opt" = "write"',
-    'filesystem.":minimal" = "read"',
+    'extends = ":workspace"\nfilesystem."/opt/*" = "write"',
+    'extends = ":workspace"\nfilesystem."/opt" = "hide"',
+    'filesystem.":elsewhere" = "read"',
     'extends = "p"',
   ])("one that it cannot is refused: %s", async (table) => {
     await expect(withConfig(`[permissions.p]\n${table}`).loader.resolve({ permissions: "p" })).rejects.toThrow(
-      /cannot enforce|extends itself/,
+      /cannot enforce|the glob|access "hide"|does not know|extends itself/,
     );
   });
 });

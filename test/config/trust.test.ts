@@ -45,11 +45,22 @@ test("a start with write access trusts the repository, which admits only harmles
 test("a plain folder, a start without cwd, a resume and a failed start save nothing", async () => {
   const { loader, home, write } = makeSite();
   const { settings } = await loader.resolve(WRITING);
-  write({ ...REPOSITORY, "work/.codex/config.toml": "[[[" });
+  write(REPOSITORY);
   await loader.resolve({ sandbox: "workspace-write" });
   await loader.resolve(WRITING, settings);
-  await expect(loader.resolve(WRITING)).rejects.toThrow(/\.codex\/config\.toml:1/);
+  await expect(loader.resolve({ ...WRITING, modelProvider: "absent" })).rejects.toThrow(/absent/);
   expect(existsSync(join(home, "config.toml"))).toBe(false);
+});
+
+test.each([
+  ["config.toml", "[[["],
+  ["config.toml", "model_context_window = -1"],
+  ["config.toml", "hooks.Stop = 1"],
+  ["hooks.json", "{"],
+  ["hooks.json", '{"hooks": {"Stop": [{"matcher": "(", "hooks": 1}]}}'],
+])("a planted %s that holds %s is warned of, and breaks no start", async (name, text) => {
+  const { loader } = makeSite({ ...REPOSITORY, [`work/.codex/${name}`]: text });
+  for (const _ of ["first", "later"]) expect(JSON.stringify((await loader.resolve(WRITING)).warnings)).toContain(name);
 });
 
 test("Codex's trust admits no more, and a project cannot vouch for itself", async () => {

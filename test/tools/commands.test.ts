@@ -145,7 +145,7 @@ test("an approved escalation runs outside the sandbox, without secrets; a declin
   expect(await rig.run(escalated('touch ../yes; echo "[$SOME_API_KEY]"'))).toMatch(/\[\]/);
   rig.answer = () => false;
   await rig.run(escalated("touch ../no"));
-  expect(readdirSync(rig.root)).toEqual(["work", "yes"]);
+  expect(readdirSync(rig.root)).toEqual(["home", "work", "yes"]);
   expect(rig.approvals.map(({ params }) => params.reason)).toEqual(["why", "why"]);
   expect(rig.completed.map(({ status }) => status)).toEqual(["completed", "completed", "declined"]);
 });

@@ -23,7 +23,7 @@ const edited = (text: string, lines: string[]) =>
   );
 
 const planOf = async (rig, text: string, cwd = rig.cwd) =>
-  planPatch(parsePatch(text), cwd, await rig.environment(), rig.context.signal);
+  planPatch(parsePatch(text), cwd, await rig.environment(), { signal: rig.context.signal, mayAsk: false });
 const writePlan = async (rig, { files }) =>
   (await rig.environment()).write(Array.from(files, ([path, transition]) => ({ path, ...transition })));
 

@@ -7,5 +7,6 @@ const launcher = new Launcher();
 const rig = openRig(launcher, setup);
 const outputs: string[] = [];
 for (const step of steps) outputs.push(await rig.run(step));
+await rig.tools.close();
 await launcher.close();
 console.log(JSON.stringify(outputs));

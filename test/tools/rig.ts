@@ -34,15 +34,28 @@ export const settingsOf = (cwd: string, sandbox: object = WORKSPACE): any => ({
   dynamicTools: [],
 });
 
+export const SANDBOX_CONFIG = {
+  read: [],
+  maxProcesses: null,
+  maxMemoryMb: null,
+  maskSecrets: true,
+  allowLoginShell: true,
+};
+
 export interface Setup {
   home: string;
   settings: any;
   agent?: any;
   environment?: object;
+  sandbox?: object;
+  sessionId?: string;
   hooks?: object[];
 }
 
-export function openRig(launcher: Launcher, { home, settings, agent = null, environment, hooks = [] }: Setup) {
+export function openRig(
+  launcher: Launcher,
+  { home, settings, agent = null, sessionId = "thread-1", environment, sandbox, hooks = [] }: Setup,
+) {
   const notifications: any[] = [];
   const completed: any[] = [];
   const approvals: any[] = [];
@@ -55,8 +68,17 @@ export function openRig(launcher: Launcher, { home, settings, agent = null, envi
     secretNames: [],
     ...environment,
   };
-  const thread = { id: "thread-1", sessionId: "thread-1", agent, ephemeral: true };
-  const config: any = { settings, runtime: { shellEnvironment, hooks, skills: [], toolOutputTokenLimit: 10_000 } };
+  const thread = { id: "thread-1", sessionId, agent, ephemeral: true };
+  const config: any = {
+    settings,
+    runtime: {
+      shellEnvironment,
+      hooks,
+      skills: [],
+      sandbox: { ...SANDBOX_CONFIG, ...sandbox },
+      toolOutputTokenLimit: 10_000,
+    },
+  };
   const host = { openExecutor: async () => new LocalExecutor(launcher, home, thread) };
   const tools = new Toolbox({ host, config, spec: { thread } } as any);
   let calls = 0;

@@ -1,34 +1,13 @@
-// Each default of the sandbox, tried by the user who runs the tests and, if that is root, by an ordinary one too.
-import { execFile, execFileSync } from "node:child_process";
+// What a sandbox keeps a command from.
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { promisify } from "node:util";
-import { build } from "rolldown";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { bundling } from "../../scripts/bundling.mjs";
-import { checkSandbox } from "../../src/environment/local/sandbox/sandbox.ts";
-import { call, FULL_ACCESS, patch, READ_ONLY, type Setup, settingsOf, shell, WORKSPACE } from "./rig.ts";
-import { PNG, read, scratchFolder, writeFiles } from "./support.ts";
-
-const NOBODY = 65534;
-const USERS = process.getuid!() === 0 ? [0, NOBODY] : [process.getuid!()];
-/** Open to every user, and not writable from the sandbox as /tmp is. */
-const NEUTRAL_GROUND = "/var/tmp";
-
-// Another user may be unable to read the checkout or node, so both are copied.
-let kit: string;
-beforeAll(async () => {
-  kit = fs.mkdtempSync(join(NEUTRAL_GROUND, "heddle-kit-"));
-  await build({ ...bundling, input: { rig: "test/tools/rig-main.ts" }, output: { dir: join(kit, "dist/rig") } });
-  for (const name of ["launcher", "launcher.cjs"])
-    fs.cpSync(join("dist", name), join(kit, "dist", name), { recursive: true });
-  writeFiles(kit, { "package.json": JSON.stringify({ type: "module" }) });
-  fs.copyFileSync(process.execPath, join(kit, "node"));
-  execFileSync("chmod", ["-R", "a+rX", kit]);
-});
-afterAll(() => fs.rmSync(kit, { recursive: true }));
+import { describe, expect, onTestFinished, test } from "vitest";
+import { checkSandbox } from "../../src/environment/local/sandbox/check-sandbox.ts";
+import { call, FULL_ACCESS, patch, READ_ONLY, settingsOf, shell, WORKSPACE } from "./rig.ts";
+import { PNG, read } from "./support.ts";
+import { kit, NEUTRAL_GROUND, openSiteAs, USERS } from "./users.ts";
 
 async function listen(address: object) {
   const server = createServer((socket) => socket.on("error", () => {}).end("PONG\n"));
@@ -44,28 +23,7 @@ test("checkSandbox finds nothing wrong where the sandbox works", async () => {
 });
 
 describe.each(USERS)("as uid %i", (uid) => {
-  function openSite(files: Record<string, string | Buffer> = {}, ground = NEUTRAL_GROUND) {
-    const root = scratchFolder(ground);
-    const site = {
-      root,
-      cwd: join(root, "work"),
-      home: join(root, ".state/heddle"),
-      env: { HOME: root, PATH: "/usr/bin:/bin", SHELL: "/bin/bash" } as Record<string, string>,
-      has: (path: string) => fs.existsSync(join(root, path)),
-      async run(sandbox: object, steps: object[], more: Partial<Setup> = {}): Promise<string[]> {
-        execFileSync("chown", ["-hR", String(uid), root]);
-        const setup = { home: site.home, settings: settingsOf(site.cwd, sandbox), ...more };
-        const args = [join(kit, "dist/rig/rig.js"), JSON.stringify({ setup, steps })];
-        const user = uid === NOBODY ? { uid, gid: NOBODY } : {};
-        return JSON.parse(
-          (await promisify(execFile)(join(kit, "node"), args, { ...user, cwd: root, env: site.env })).stdout,
-        );
-      },
-    };
-    for (const folder of [site.cwd, site.home]) fs.mkdirSync(folder, { recursive: true });
-    writeFiles(root, files);
-    return site;
-  }
+  const openSite = (files = {}, ground = NEUTRAL_GROUND) => openSiteAs(uid, files, ground);
 
   test.each([
     [READ_ONLY, [false, false]],
@@ -79,7 +37,8 @@ describe.each(USERS)("as uid %i", (uid) => {
       patch("*** Add File: ../b", "+"),
     ];
     const [output] = await site.run(sandbox, steps);
-    expect(output).toMatch(new RegExp(`^${uid}\n[\\s\\S]*OUTSIDE`, "m"));
+    expect(output).toMatch(new RegExp(`^${uid}$`, "m"));
+    expect(output.includes("OUTSIDE")).toBe(sandbox === FULL_ACCESS);
     expect(["work/a", "a", "work/b", "b"].map(site.has)).toEqual([...written, ...written]);
     expect(fs.readdirSync(site.cwd)).toEqual(written[0] ? ["a", "b"] : []);
   });
@@ -132,15 +91,70 @@ describe.each(USERS)("as uid %i", (uid) => {
     expect((await site.run({ ...WORKSPACE, networkAccess: true }, dial))[0]).toMatch(/PONG/);
   });
 
-  test("a host's unix socket is out of reach even with network, while socket pairs work", async () => {
+  test("a host's unix socket is out of reach even with network, by path or by abstract name", async () => {
     const site = openSite();
     const path = await listen({ path: join(site.cwd, "host.sock") });
-    const dial = node(`require("net").connect("${path}").on("error", (e) => console.log(e.code)).pipe(process.stdout)`);
-    const pair = node(`console.log(require("child_process").execSync("echo PAIRED") + "")`);
-    const datagrams = shell(`perl -e 'socketpair(A, B, 1, 2, 0) or print "no datagram pair"'`);
-    const outputs = await site.run({ ...WORKSPACE, networkAccess: true }, [dial, pair, datagrams]);
-    expect(outputs.join()).toMatch(/EPERM[\s\S]*PAIRED[\s\S]*no datagram pair/);
-    expect((await site.run(FULL_ACCESS, [dial]))[0]).toMatch(/PONG/);
+    await listen({ path: `\0${path}` });
+    const dial = (name) =>
+      node(`require("net").connect("${name}").on("error", (e) => console.log(e.code)).pipe(process.stdout)`);
+    const steps = [dial(path), dial(`\\0${path}`)];
+    for (const output of await site.run({ ...WORKSPACE, networkAccess: true }, steps))
+      expect(output).toMatch(/EPERM|EACCES/);
+    for (const output of await site.run(FULL_ACCESS, steps)) expect(output).toMatch(/PONG/);
+  });
+
+  test("a repository at any depth is read-only, also to a command that locks or moves the folder above it", async () => {
+    const site = openSite({ "work/lib/deep/.git/HEAD": "old", "work/lib/.agents/x": "old" });
+    await site.run(WORKSPACE, [shell("rm -rf lib/deep/.git lib/.agents; mv lib node_modules; chmod 0 lib")]);
+    await site.run(WORKSPACE, [shell("chmod 755 lib; rm -rf lib/deep/.git")]);
+    fs.chmodSync(join(site.cwd, "lib"), 0o755);
+    expect([read(site.cwd, "lib/deep/.git/HEAD"), read(site.cwd, "lib/.agents/x")]).toEqual(["old", "old"]);
+  });
+
+  test("a command reads its repository and its toolchains, and not the rest of the home or another project", async () => {
+    const site = openSite({
+      "work/.git/HEAD": "",
+      "work/README": "IN_REPOSITORY\n",
+      "work/sub/x": "",
+      "other/.env": "PRIVATE",
+      "other/bin/x": "",
+      "notes.txt": "PRIVATE",
+      ".local/share/mail/inbox": "PRIVATE",
+      ".gitconfig": '[user]\nname = Me\n[http]\nextraHeader = "PRIVATE"',
+      ".tool/lib/data": "IN_TOOLCHAIN\n",
+      ".tool/bin/tool": '#!/bin/sh\ncat "$HOME/.tool/lib/data"',
+      ".local/share/pipx/venvs/a/bin/linked": "#!/bin/sh\necho LINKED",
+      ".local/bin/x": "",
+      ".profile":
+        'PATH="$HOME/.tool/bin:$HOME/.local/bin:$HOME/other/bin:$HOME:$PATH"; export OTHER_ROOT="$HOME/other"',
+    });
+    for (const program of [".tool/bin/tool", ".local/share/pipx/venvs/a/bin/linked"])
+      fs.chmodSync(join(site.root, program), 0o755);
+    fs.symlinkSync("../share/pipx/venvs/a/bin/linked", join(site.root, ".local/bin/linked"));
+    site.cwd = join(site.cwd, "sub");
+    const steps = [shell("cat ../README; tool; linked; git config -l; grep -rs PRIVATE ~", { login: true })];
+    const [usual] = await site.run(WORKSPACE, steps);
+    expect(usual).toMatch(/IN_REPOSITORY\nIN_TOOLCHAIN\nLINKED\n[\s\S]*user.name=Me/);
+    expect(usual).not.toMatch(/PRIVATE/);
+    const [added] = await site.run(WORKSPACE, steps, { sandbox: { read: [join(site.root, "notes.txt")] } });
+    expect(added.match(/PRIVATE/g)).toHaveLength(1);
+    expect((await site.run(WORKSPACE, steps, { sandbox: { read: ["/"] } }))[0]).toMatch(/other\/.env:PRIVATE/);
+  });
+
+  test("a planted .git file does not bring another repository into view", async () => {
+    const site = openSite({
+      "other/.git/HEAD": "PRIVATE",
+      "other/.git/worktrees/a/commondir": "../..",
+      "other/.git/worktrees/a/gitdir": "/elsewhere/.git",
+    });
+    const plant = (gitDir: string) => [
+      shell(`echo 'gitdir: ../other/${gitDir}' > .git`),
+      shell("cat .git ../other/.git/HEAD"),
+    ];
+    for (const gitDir of [".git", ".git/worktrees/a"]) {
+      expect((await site.run(WORKSPACE, plant(gitDir)))[1]).toMatch(/gitdir[\s\S]*No such file/);
+      fs.rmSync(join(site.cwd, ".git"));
+    }
   });
 
   test.each([NEUTRAL_GROUND, "/tmp"])(
@@ -204,7 +218,7 @@ describe.each(USERS)("as uid %i", (uid) => {
       patch("*** Add File: new", "+x"),
       patch("*** Update File: hard", "-old", "+x"),
     ]);
-    for (const output of outputs.slice(1, 4)) expect(output).toMatch(/Refused/);
+    for (const output of outputs.slice(1, 4)) expect(output).toMatch(/sandbox hides/);
     expect([read(site.root, "outside/file"), site.has("outside/new")]).toEqual(["old\n", false]);
   });
 
@@ -219,7 +233,7 @@ describe.each(USERS)("as uid %i", (uid) => {
 
   test("a command has no capability, cannot set the kernel's settings, and has a private temporary folder", async () => {
     const script = "grep CapEff /proc/self/status; test -w /proc/sys/kernel/core_pattern || echo sealed; mktemp";
-    expect((await openSite().run(READ_ONLY, [shell(script)]))[0]).toMatch(/CapEff:\s+0+\nsealed\n\/dev\/shm\//);
+    expect((await openSite().run(READ_ONLY, [shell(script)]))[0]).toMatch(/CapEff:\s+0+\nsealed\n\/tmp\//);
   });
 
   test("a bwrap on PATH is not used, and without one a command is refused", async () => {

@@ -3,10 +3,13 @@ import { randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { narrowSandbox } from "../../src/environment/local/sandbox/narrow.ts";
+import { narrowSandbox as narrowConfig } from "../../src/environment/local/sandbox/narrow.ts";
 import { commitWorktree, createWorktree, removeWorktree } from "../../src/environment/local/workspaces/worktree.ts";
-import { FULL_ACCESS, openRig, READ_ONLY, settingsOf, shell, WORKSPACE } from "./rig.ts";
+import { FULL_ACCESS, openRig, READ_ONLY, SANDBOX_CONFIG, settingsOf, shell, WORKSPACE } from "./rig.ts";
 import { openLauncher, read, scratchFolder, writeFiles } from "./support.ts";
+
+const narrowSandbox = (settings, wanted, home) =>
+  narrowConfig({ settings, runtime: { sandbox: SANDBOX_CONFIG } } as any, wanted, home);
 
 const git = (cwd: string, ...args: string[]) =>
   execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@t", ...args], { cwd, stdio: "pipe" })
@@ -144,10 +147,9 @@ test("a child never gets more than its parent has", () => {
     narrowSandbox(settingsOf(cwd, sandbox), wanted, join(cwd, "home"));
   expect(() => narrow(READ_ONLY, { sandbox: "workspace-write" })).toThrow(/parent has only read-only/);
   expect(() => narrow(WORKSPACE, { sandbox: "danger-full-access" })).toThrow(/parent has only/);
-  for (const folder of ["../other", "link", ".git"])
-    expect(() => narrow(WORKSPACE, { cwd: folder })).toThrow(/writable roots/);
-  expect(() => narrow(READ_ONLY, { cwd: "home/store" })).toThrow(/hidden/);
-  expect(narrow(WORKSPACE, { cwd: "link", sandbox: "read-only" }).cwd).toBe(join(root, "other"));
+  expect(() => narrow(WORKSPACE, { cwd: ".git" })).toThrow(/writable roots/);
+  for (const folder of ["../other", "link", "home/store"])
+    expect(() => narrow(READ_ONLY, { cwd: folder })).toThrow(/hidden/);
   expect(narrow(WORKSPACE, { cwd: "sub" }).workspaceRoots).toEqual([join(cwd, "sub")]);
   expect(narrow(READ_ONLY, { worktree: { path: join(root, "other"), repository: cwd } }).sandbox.type).toBe("readOnly");
 });

@@ -3,22 +3,21 @@ import { readdir } from "node:fs/promises";
 import { scheduler } from "node:timers/promises";
 import { HeddleError, invalidRequest } from "../../protocol/errors.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
-import type { Access, Consent, Environment, FileChange, FileContent, ProcessRequest } from "../environment.ts";
+import type { Access, Consent, Environment, FileChange, FileContent, ProcessRequest, Secret } from "../environment.ts";
 import type { OutputListeners, ProcessHandle } from "../process.ts";
 import { defaultShell } from "../shell.ts";
-import { entryAt, realPathOf } from "./files/paths.ts";
+import { entryAt } from "./files/paths.ts";
 import { readEntry, readStart } from "./files/safe-files.ts";
 import { digestOf, type FileWrite, type TransactionOutcome } from "./files/transaction.ts";
-import type { SpawnSpec } from "./process/messages.ts";
-import { isConfined, type Policy, workingFolderOf } from "./sandbox/policy.ts";
-import { confine } from "./sandbox/sandbox.ts";
-import { spawnSpecOf } from "./shell/command-line.ts";
+import { isConfined, workingFolderOf } from "./sandbox/layout.ts";
+import { isVisible, type Policy } from "./sandbox/policy.ts";
 
 /** What an environment needs of its executor. */
 export interface LocalResources {
-  policy(config: ThreadConfig): Policy;
-  spawn(spec: SpawnSpec, listeners: OutputListeners): ProcessHandle;
-  transact(writes: FileWrite[]): Promise<TransactionOutcome>;
+  policy(config: ThreadConfig, withToolchains: boolean): Promise<Policy>;
+  secrets(config: ThreadConfig): Promise<Secret[]>;
+  start(config: ThreadConfig, request: ProcessRequest, listeners: OutputListeners): Promise<ProcessHandle>;
+  transact(config: ThreadConfig, writes: FileWrite[]): Promise<TransactionOutcome>;
 }
 
 /** The system's refusals are expected failures. Anything else stays the bug that it is. */
@@ -37,7 +36,8 @@ export class LocalEnvironment implements Environment {
   readonly confined: boolean;
   readonly #resources: LocalResources;
   readonly #config: ThreadConfig;
-  #policyForFiles: Policy | undefined;
+  /** Taken at the first use, since an environment serves one call. */
+  #policies: { plain?: Promise<Policy>; withToolchains?: Promise<Policy> } = {};
 
   constructor(resources: LocalResources, config: ThreadConfig) {
     this.#resources = resources;
@@ -55,39 +55,37 @@ export class LocalEnvironment implements Environment {
   }
 
   start(request: ProcessRequest, listeners: OutputListeners): Promise<ProcessHandle> {
-    return withSystemErrors(() => {
-      const spec = spawnSpecOf(request, this.#config.runtime.shellEnvironment);
-      return this.#resources.spawn(confine(this.#resources.policy(this.#config), spec), listeners);
-    });
+    return withSystemErrors(() => this.#resources.start(this.#config, request, listeners));
+  }
+
+  secrets(): Promise<Secret[]> {
+    return withSystemErrors(() => this.#resources.secrets(this.#config));
   }
 
   realPath(path: string): Promise<string> {
-    return withSystemErrors(() => realPathOf(path));
+    return withSystemErrors(async () => (await this.#policyFor(path)).realPath(path));
   }
 
-  access(realPath: string): Promise<Access> {
-    return withSystemErrors(() => {
-      this.#policyForFiles ??= this.#resources.policy(this.#config);
-      const policy = this.#policyForFiles;
-      return policy.canWrite(realPath) ? "write" : policy.canRead(realPath) ? "read" : "denied";
-    });
+  async access(realPath: string): Promise<Access> {
+    return this.confined ? (await this.#policyFor(realPath)).fileAccess(realPath) : "write";
   }
 
   async kind(path: string): Promise<"file" | "folder" | null> {
     const realPath = await this.realPath(path);
-    const entry = ["read", "write"].includes(await this.access(realPath)) ? entryAt(realPath) : undefined;
+    const entry = isVisible(await this.access(realPath)) ? entryAt(await this.#hostPath(realPath)) : undefined;
     return entry?.isFile() ? "file" : entry?.isDirectory() ? "folder" : null;
   }
 
   async names(path: string): Promise<string[]> {
     if ((await this.kind(path)) !== "folder") return [];
-    return withSystemErrors(async () => (await readdir(realPathOf(path))).sort());
+    const folder = await this.#hostPath(await this.realPath(path));
+    return withSystemErrors(async () => (await readdir(folder)).sort());
   }
 
   async text(path: string, maxBytes: number): Promise<string | null> {
     const realPath = await this.realPath(path);
     if ((await this.kind(realPath)) !== "file") return null;
-    const bytes = await withSystemErrors(() => readStart(realPath, maxBytes));
+    const bytes = await withSystemErrors(async () => readStart(await this.#hostPath(realPath), maxBytes));
     return new TextDecoder().decode(bytes, { stream: true }).replaceAll("\r\n", "\n");
   }
 
@@ -95,18 +93,17 @@ export class LocalEnvironment implements Environment {
     await this.#require("read", realPath, consent);
     // A patch reads up to ten thousand files, and other threads get their turn between them.
     await scheduler.yield();
-    return withSystemErrors(() => readEntry(realPath, maxBytes));
+    return withSystemErrors(async () => readEntry(await this.#hostPath(realPath), maxBytes));
   }
 
   async write(changes: readonly FileChange[], consent?: Consent): Promise<boolean> {
-    for (const { path } of changes) await this.#require("write", path, consent);
-    const outcome = await this.#resources.transact(
-      changes.map(({ path, before, after }) => ({
-        path,
-        expected: digestOf(before),
-        content: after && { bytes: after.bytes, stats: after.stats },
-      })),
-    );
+    const writes: FileWrite[] = [];
+    for (const { path, before, after } of changes) {
+      await this.#require("write", path, consent);
+      const content = after && { bytes: after.bytes, stats: after.stats };
+      writes.push({ path: await this.#hostPath(path), expected: digestOf(before), content });
+    }
+    const outcome = await withSystemErrors(() => this.#resources.transact(this.#config, writes));
     if (outcome.status === "failed") throw invalidRequest(`The files could not be written: ${outcome.message}`);
     return outcome.status === "written";
   }
@@ -114,8 +111,23 @@ export class LocalEnvironment implements Environment {
   async #require(wanted: "read" | "write", realPath: string, { approved }: Consent = {}): Promise<void> {
     const access = await this.access(realPath);
     if (access === "write" || access === wanted || (approved && access !== "denied")) return;
-    throw invalidRequest(
-      access === "read" ? `The sandbox does not allow writing ${realPath}.` : `The sandbox hides ${realPath}.`,
-    );
+    if (access === "read") throw invalidRequest(`The sandbox does not allow writing ${realPath}.`);
+    const remedy = access === "hidden" ? " A command with require_escalated can ask the user for it." : "";
+    throw invalidRequest(`The sandbox hides ${realPath}.${remedy}`);
+  }
+
+  /** Finding the toolchains takes a login shell, so that waits for a path that nothing else shows. */
+  #policyFor(path: string): Promise<Policy> {
+    return withSystemErrors(async () => {
+      this.#policies.plain ??= this.#resources.policy(this.#config, false);
+      const plain = await this.#policies.plain;
+      if (plain.accessTo(path) !== "hidden" && !plain.isInOwnTmp(path)) return plain;
+      this.#policies.withToolchains ??= this.#resources.policy(this.#config, true);
+      return this.#policies.withToolchains;
+    });
+  }
+
+  async #hostPath(realPath: string): Promise<string> {
+    return (await this.#policyFor(realPath)).hostPath(realPath);
   }
 }

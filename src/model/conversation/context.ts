@@ -5,6 +5,7 @@ import { type MessageItem, textMessage } from "../../protocol/model-items.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
 import type { ThreadSettings } from "../../protocol/settings.ts";
 import { spawnOriginOf, type ThreadIdentity } from "../../protocol/thread.ts";
+import { sandboxNote } from "./sandbox-note.ts";
 
 export interface ContextSection {
   section: string;
@@ -30,21 +31,6 @@ function sectionOf(
   return paragraphs.some(Boolean) ? [{ section, item, json: JSON.stringify(item) }] : [];
 }
 
-function permissions({ sandbox, approvalPolicy, environments }: ThreadSettings): string {
-  if (environments.length === 0) return "This thread has no environment: you cannot run commands or touch files.";
-  if (sandbox.type === "dangerFullAccess" || sandbox.type === "externalSandbox")
-    return "Commands run with no sandbox of Heddle's.";
-  const writes =
-    sandbox.type === "readOnly"
-      ? "write nothing"
-      : `write only in ${["the workspace", ...sandbox.writableRoots].join(", ")}`;
-  const escalation =
-    approvalPolicy === "never"
-      ? "Nobody can approve more, so do not ask."
-      : 'For more, set sandbox_permissions to "require_escalated" and give a justification; the user is then asked.';
-  return `Commands run in a sandbox. They can ${writes}, and have ${sandbox.networkAccess ? "the" : "no"} network. ${escalation}`;
-}
-
 function sectionsOf({ settings, runtime }: ThreadConfig, date: string): ContextSection[] {
   const skills = runtime.skills.map(({ name, description, path }) => `- ${name}: ${description} (${path})`);
   const documents = runtime.userInstructions.map(({ path, text }) => `## ${path}\n\n${text}`);
@@ -56,7 +42,7 @@ function sectionsOf({ settings, runtime }: ThreadConfig, date: string): ContextS
     ...sectionOf("developer", "developer", [
       settings.developerInstructions,
       skills.length > 0 && `Skills. When one fits the task, read its file first and follow it.\n${skills.join("\n")}`,
-      permissions(settings),
+      sandboxNote({ settings, runtime }),
     ]),
     ...sectionOf("project", "user", [documents.length > 0 && PROJECT_HEADING, ...documents]),
     ...sectionOf("environment", "user", [

@@ -3,6 +3,7 @@ import * as z from "zod";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import type { LogEntry } from "../../protocol/log.ts";
 import { ModelItem } from "../../protocol/model-items.ts";
+import { SandboxRules } from "../../protocol/sandbox-rules.ts";
 import {
   AbsolutePath,
   ApprovalPolicy,
@@ -73,6 +74,7 @@ const Settings = z.looseObject({
   approvalPolicy: ApprovalPolicy,
   approvalsReviewer: ApprovalsReviewer,
   sandbox: SandboxPolicy,
+  sandboxRules: SandboxRules.optional(),
   permissionProfile: z.object({ id: text, extends: maybeText }).nullable(),
   baseInstructions: maybeText,
   developerInstructions: maybeText,

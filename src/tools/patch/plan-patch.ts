@@ -45,15 +45,16 @@ async function updated(before: FileState, hunks: Hunk[], signal: AbortSignal): P
   return { ...before, bytes: Buffer.from(buffer, byteOffset, byteLength), made };
 }
 
-/** Each section sees what those before it did. Throws, naming the file, if any does not fit. */
+/** Each section sees what those before it did. Throws, naming the file, if any does not fit. With `mayAsk` it reads hidden files too, for the user to see. */
 export async function planPatch(
   sections: Section[],
   cwd: string,
   environment: Environment,
-  signal: AbortSignal,
+  { signal, mayAsk }: { signal: AbortSignal; mayAsk: boolean },
 ): Promise<PatchPlan> {
   const files = new Map<string, Transition>();
   let totalBytes = 0;
+  let readsHidden = false;
 
   /** The real path of the entry itself, which may be a symlink. */
   const entryPathOf = async (path: string): Promise<string> =>
@@ -62,7 +63,8 @@ export async function planPatch(
   const fileAt = async (path: string): Promise<Transition> => {
     const known = files.get(path);
     if (known) return known;
-    const before = await environment.read(path, MAX_FILE_BYTES);
+    readsHidden ||= mayAsk && (await environment.access(path)) === "hidden";
+    const before = await environment.read(path, MAX_FILE_BYTES, { approved: mayAsk });
     totalBytes += before?.bytes.length ?? 0;
     if (totalBytes > MAX_TOTAL_BYTES) {
       throw new HeddleError("limit_reached", `the patch's files hold over ${MAX_TOTAL_BYTES} bytes. Split it.`);
@@ -97,6 +99,9 @@ export async function planPatch(
       steps.push({ section, path, movePath, ...(await perform(section, path, movePath)) });
     } catch (cause) {
       if (!(cause instanceof HeddleError)) throw cause;
+      // Which line or file is missing would tell the model, with nobody asked, what a hidden file holds.
+      if (readsHidden)
+        throw invalidParams("The patch names a file that the sandbox hides, and does not apply. Nothing was changed.");
       const problem = `Cannot ${section.type} ${section.path}, so nothing was changed: ${cause.message}`;
       throw new HeddleError(cause.code, problem, { cause });
     }

@@ -3,9 +3,10 @@ import type { Environment } from "../../environment/environment.ts";
 import { HeddleError, invalidRequest } from "../../protocol/errors.ts";
 import type { Item } from "../../protocol/items.ts";
 import { inOrder } from "../../support/in-order.ts";
+import { findMask } from "../secrets.ts";
 import type { ToolContext } from "../tool.ts";
 import type { ApprovalRequest } from "../types.ts";
-import { needsApproval } from "../workspace/approvals.ts";
+import { mayAsk, needsApproval } from "../workspace/approvals.ts";
 import { changesOf } from "./diffs.ts";
 import { parsePatch, type Section } from "./parse-patch.ts";
 import { type PatchPlan, planPatch } from "./plan-patch.ts";
@@ -59,8 +60,15 @@ export async function runPatch(
 ): Promise<string> {
   const { signal } = context;
   const sections = parsePatch(patch);
+  const masked = patch.includes("[masked ") ? findMask(patch, await environment.secrets()) : undefined;
+  if (masked) {
+    throw invalidRequest(
+      `The patch holds [masked ${masked.name}], which stands for a secret and is in no file. Leave those lines out.`,
+    );
+  }
   const root = await environment.realPath(environment.cwd);
-  const planNow = (): Promise<PatchPlan> => planPatch(sections, cwd, environment, signal);
+  const planNow = (): Promise<PatchPlan> =>
+    planPatch(sections, cwd, environment, { signal, mayAsk: mayAsk(context.config.settings.approvalPolicy) });
 
   /** The files may have changed since `proposed`, and any consent covers only the paths that it showed. */
   const write = async (proposed: PatchPlan, item: Item<"fileChange">, approved: boolean): Promise<string> => {

@@ -48,7 +48,9 @@ function approvalFor(
 }
 
 async function runCommand(input: Input, cwd: string, own: Environment, context: ToolContext): Promise<string> {
-  const { cmd: script, login = true } = input;
+  const { allowLoginShell } = context.config.runtime.sandbox;
+  const { cmd: script, login = allowLoginShell } = input;
+  if (login && !allowLoginShell) throw invalidParams("The config sets allow_login_shell = false. Leave login out.");
   if (Buffer.byteLength(script) > MAX_SCRIPT_BYTES) {
     throw new HeddleError(
       "limit_reached",
@@ -88,6 +90,7 @@ async function runCommand(input: Input, cwd: string, own: Environment, context: 
     env: { ...PLAIN_OUTPUT, CODEX_THREAD_ID: context.thread.id },
     io: input.tty ? "pty" : "merged",
     lossy: true,
+    signal: context.signal,
   };
   const session = await context.commands.start(environment, request, item, context).catch((error: unknown) => {
     context.completeItem({ ...item, status: "failed", aggregatedOutput: messageOf(error) });

@@ -5,8 +5,10 @@ import { existsSync, readdirSync, readFileSync, readlinkSync, renameSync, rmSync
 import { hostname } from "node:os";
 import { join } from "node:path";
 import { logError } from "../../../support/log.ts";
+import { removeFolders } from "./remove-folders.ts";
 import { recoverTransaction } from "./transaction.ts";
 
+export const SCRATCH_EXTENSION = ".d";
 const NAME = /^(\w+)-(\d+)-\w+(\..+)$/;
 const PID_NAMESPACE = "/proc/self/ns/pid";
 
@@ -44,10 +46,14 @@ function claimLeftovers(home: string): string[] {
   });
 }
 
-/** Finishes or undoes the patches of killed processes. It never throws. */
+/** Finishes or undoes the patches of killed processes, and removes their sandboxes' folders. It never throws. */
 export function recoverLeftovers(home: string): void {
   try {
-    for (const path of claimLeftovers(home)) {
+    const { folders = [], journals = [] } = Object.groupBy(claimLeftovers(home), (path) =>
+      path.endsWith(SCRATCH_EXTENSION) ? "folders" : "journals",
+    );
+    if (folders.length > 0) void removeFolders(folders);
+    for (const path of journals) {
       const problems = recoverTransaction(path);
       if (problems.length === 0) rmSync(path);
       else logError(`cannot recover the interrupted patch that ${path} describes`, problems.join("; "));

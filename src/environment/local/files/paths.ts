@@ -32,14 +32,18 @@ export function presenceOf(path: string): "present" | "absent" | "blocked" {
   }
 }
 
-/** Where an absolute path leads with every symlink followed, even if its end does not exist. */
-export function realPathOf(path: string, followed = 0): string {
-  const entry = entryAt(path);
-  if (entry && !entry.isSymbolicLink()) return realpathSync.native(path);
-  const folder = realPathOf(dirname(path), followed);
-  if (!entry) return join(folder, basename(path));
+/**
+ * Where an absolute path leads with every symlink followed, even if its end does not exist. `hostPath` says where the
+ * host keeps each step, for a view of the disk that is not the host's.
+ */
+export function realPathOf(path: string, hostPath?: (path: string) => string, followed = 0): string {
+  if (path === "/") return path;
+  if (!hostPath && entryAt(path)?.isSymbolicLink() === false) return realpathSync.native(path);
+  const step = join(realPathOf(dirname(path), hostPath, followed), basename(path));
+  const stored = hostPath?.(step) ?? step;
+  if (!entryAt(stored)?.isSymbolicLink()) return step;
   if (followed >= MAX_SYMLINKS) throw invalidRequest(`${path} is a loop of symbolic links.`);
-  return realPathOf(resolve(folder, readlinkSync(path)), followed + 1);
+  return realPathOf(resolve(dirname(step), readlinkSync(stored)), hostPath, followed + 1);
 }
 
 /** The real location of each symlink on the way to a path that `realPathOf` accepts. */

@@ -1,15 +1,9 @@
-// One process, as the launcher process sees it.
-import { type ChildProcess, spawn } from "node:child_process";
-import { accessSync, closeSync, constants, statSync } from "node:fs";
-import { constants as os } from "node:os";
-import { resolve } from "node:path";
+// One program's input, output and end, as the launcher process sees them, whether or not it runs in a sandbox.
 import type { Readable, Writable } from "node:stream";
-import { builtFile } from "../../../support/built-file.ts";
-import type { ProcessExit } from "../../process.ts";
-import { tagged } from "./descendants.ts";
+import type { TerminalSize } from "../../process.ts";
 import { FloodLimiter } from "./flood-limiter.ts";
 import { type LauncherReport, OUTPUT_WINDOW_BYTES, type OutputStream, type SpawnSpec } from "./messages.ts";
-import { takePipe } from "./pipe-pool.ts";
+import { readPipe } from "./pipe-pool.ts";
 
 /** How long after an exit to wait for the end of the output, which a background process may hold open for ever. */
 const DRAIN_MS = 100;
@@ -18,72 +12,48 @@ const DRAIN_BYTES = 2 * 1024 * 1024;
 
 const ignore = (): void => {};
 
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return statSync(path).isFile();
-  } catch {
-    return false;
-  }
-}
-
-function findProgram({ command, cwd, env }: SpawnSpec): string {
-  if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`the folder ${cwd} does not exist`);
-  const folders = command.includes("/") ? [""] : (env.PATH ?? "/usr/bin:/bin").split(":");
-  const program = folders.map((folder) => resolve(cwd, folder, command)).find(isExecutable);
-  if (!program) throw new Error("no such program was found (ENOENT), or it is not executable");
-  return program;
+export interface ChildControl {
+  signal(signal: NodeJS.Signals): void;
+  resize(size: TerminalSize): void;
 }
 
 export class Child {
+  /** Set by whoever starts the program. */
+  control: ChildControl | null = null;
   readonly #id: number;
   readonly #report: (report: LauncherReport) => void;
   readonly #outputs = new Set<Readable>();
   readonly #limiter: FloodLimiter | null;
-  readonly contained: boolean;
-  #process: ChildProcess | null = null;
+  readonly #notes: string[] = [];
+  #stdin: Writable | null = null;
+  /** Input that came before there was a stdin. Null if none is to come. */
+  #earlyInput: (() => void)[] | null;
   #phase: "running" | "draining" | "ended" = "running";
   #code = 0;
   #creditBytes = OUTPUT_WINDOW_BYTES;
   #drainTimer: NodeJS.Timeout | undefined;
 
-  constructor(id: number, { contained, io, lossy }: SpawnSpec, report: (report: LauncherReport) => void) {
+  constructor(id: number, { io, lossy }: SpawnSpec, report: (report: LauncherReport) => void) {
     this.#id = id;
-    this.contained = contained === true && io !== "pty";
-    this.#limiter = lossy ? new FloodLimiter((data, gapBytes) => this.#pass("stdout", data, gapBytes)) : null;
     this.#report = report;
+    this.#limiter = lossy ? new FloodLimiter((data, gapBytes) => this.#pass("stdout", data, gapBytes)) : null;
+    this.#earlyInput = io === "merged" ? null : [];
   }
 
-  /** The id of its process group while it runs. Later the number may be another process's. */
-  get group(): number | undefined {
-    return this.#phase === "running" ? this.#process?.pid : undefined;
-  }
-
-  /** Only `merged` output has anything to wait for, so input that follows a spawn always finds its process. */
-  async start(spec: SpawnSpec, tag: number): Promise<void> {
-    try {
-      const argv = [findProgram(spec), ...spec.args];
-      const piped = spec.io === "merged" && process.platform === "linux";
-      const pipe = piped ? await takePipe((data) => this.#receive("stdout", data)) : null;
-      try {
-        if (pipe) this.#read(pipe.reader, "stdout");
-        if (this.#phase === "running") this.#spawn(spec, argv, tag, pipe?.writeFd ?? "pipe");
-      } finally {
-        if (pipe) closeSync(pipe.writeFd);
-      }
-    } catch (error) {
-      this.#failToStart(spec, error);
-    }
+  get isRunning(): boolean {
+    return this.#phase === "running";
   }
 
   write(data: Uint8Array): void {
     const acknowledge = (): void => this.#report({ type: "written", id: this.#id });
-    if (this.#process?.stdin) this.#process.stdin.write(data, acknowledge);
+    if (this.#earlyInput) this.#earlyInput.push(() => this.write(data));
+    else if (this.#stdin) this.#stdin.write(data, acknowledge);
     else acknowledge();
   }
 
   endInput(): void {
-    this.#process?.stdin?.end();
+    if (this.#earlyInput) this.#earlyInput.push(() => this.endInput());
+    else this.#stdin?.end();
   }
 
   credit(bytes: number): void {
@@ -91,41 +61,49 @@ export class Child {
     if (this.#creditBytes > 0) for (const output of this.#outputs) output.resume();
   }
 
-  /** Calls off a start that is still waiting for its pipe. */
-  cancelStart(): void {
-    if (!this.#process) this.#end({ code: 128 + os.signals.SIGKILL, error: null });
+  writeTo(stdin: Writable): void {
+    const early = this.#earlyInput ?? [];
+    this.#stdin = stdin.on("error", ignore);
+    this.#earlyInput = null;
+    for (const replay of early) replay();
   }
 
-  #spawn(spec: SpawnSpec, argv: string[], tag: number, output: number | "pipe"): void {
-    const { io = "pipes", cwd, env } = spec;
-    const inTerminal = io === "pty";
-    const direct = inTerminal ? [process.execPath, builtFile("terminal.cjs")] : argv;
-    const [program = "", ...args] = spec.contained && !inTerminal ? direct : tagged(tag, direct);
-    const descriptor3 = inTerminal ? JSON.stringify({ argv, cwd, env }) : spec.descriptor3;
-    const child = spawn(program, args, {
-      cwd,
-      env: inTerminal ? {} : env,
-      detached: true,
-      stdio: [io === "merged" ? "ignore" : "pipe", output, output, descriptor3 ? "pipe" : "ignore"],
-    });
-    this.#process = child;
-    child.on("error", (error) => this.#failToStart(spec, error));
-    if (child.pid === undefined) return;
-
-    child.once("exit", (code, signal) => this.#drain(code ?? 128 + (signal ? os.signals[signal] : 0)));
-    child.stdin?.on("error", ignore);
-    if (descriptor3) (child.stdio[3] as Writable).on("error", ignore).end(descriptor3);
-    if (child.stdout) this.#read(child.stdout, "stdout");
-    if (child.stderr) this.#read(child.stderr, io === "pipes" ? "stderr" : "stdout");
+  read(output: Readable, stream: OutputStream): void {
+    this.#track(output.on("data", (data: Buffer) => this.#receive(stream, data)));
   }
 
-  #read(output: Readable, stream: OutputStream): void {
+  /** Reads the pipe that has this name under /proc. */
+  readPipe(path: string, stream: OutputStream): Readable {
+    return this.#track(readPipe(path, (data) => this.#receive(stream, data)));
+  }
+
+  /** Adds to what the caller is told at the end. */
+  note(text: string): void {
+    this.#notes.push(text);
+  }
+
+  /** The program never started. */
+  fail(cause: string): void {
+    this.note(cause);
+    this.exited(127);
+  }
+
+  exited(code: number): void {
+    if (this.#phase !== "running") return;
+    this.#phase = "draining";
+    this.#code = code;
+    this.control = null;
+    this.credit(DRAIN_BYTES);
+    if (this.#outputs.size === 0) this.#end();
+    // A late timer fires before waiting output is read; the immediate comes after.
+    else this.#drainTimer = setTimeout(() => setImmediate(() => this.#end()), DRAIN_MS);
+  }
+
+  #track(output: Readable): Readable {
     this.#outputs.add(output);
-    output.on("error", ignore);
-    output.on("data", (data: Buffer) => this.#receive(stream, data));
-    output.once("close", () => {
+    return output.on("error", ignore).once("close", () => {
       this.#outputs.delete(output);
-      if (this.#phase === "draining" && this.#outputs.size === 0) this.#end({ code: this.#code, error: null });
+      if (this.#phase === "draining" && this.#outputs.size === 0) this.#end();
     });
   }
 
@@ -143,26 +121,13 @@ export class Child {
     if (this.#creditBytes <= 0) for (const output of this.#outputs) output.pause();
   }
 
-  #drain(code: number): void {
-    this.#phase = "draining";
-    this.#code = code;
-    const end = (): void => this.#end({ code, error: null });
-    this.credit(DRAIN_BYTES);
-    if (this.#outputs.size === 0) end();
-    // A late timer fires before waiting output is read; the immediate comes after.
-    else this.#drainTimer = setTimeout(() => setImmediate(end), DRAIN_MS);
-  }
-
-  #failToStart({ command }: SpawnSpec, error: unknown): void {
-    this.#end({ code: 127, error: `Cannot start ${command}: ${error instanceof Error ? error.message : error}` });
-  }
-
-  #end(exit: ProcessExit): void {
+  #end(): void {
     if (this.#phase === "ended") return;
     this.#phase = "ended";
     this.#limiter?.flush();
     clearTimeout(this.#drainTimer);
+    this.#stdin?.destroy();
     for (const output of this.#outputs) output.resume();
-    this.#report({ type: "exit", id: this.#id, exit });
+    this.#report({ type: "exit", id: this.#id, exit: { code: this.#code, error: this.#notes.join("\n") || null } });
   }
 }

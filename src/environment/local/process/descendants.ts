@@ -24,6 +24,9 @@ export const inFamily =
 export const tagged = (tag: number, argv: string[]): string[] =>
   process.platform === "linux" ? ["/bin/sh", "-c", `ulimit -S -m ${tag} 2>/dev/null; exec "$@"`, "sh", ...argv] : argv;
 
+/** The tag in the text of a process's `limits` file; NaN if it has none. */
+export const readTag = (limits: string): number => Number(/^Max resident set +(\d+)/m.exec(limits)?.[1]) / 1024;
+
 export function signalProcess(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
@@ -44,8 +47,8 @@ function readProcEntry(pid: string): ProcessEntry[] {
     const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
     const [state, parent, group] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 3);
     if (state === "Z") return [];
-    const limitBytes = /^Max resident set +(\d+)/m.exec(readFileSync(`/proc/${pid}/limits`, "utf8"))?.[1];
-    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), tag: Number(limitBytes) / 1024 }];
+    const tag = readTag(readFileSync(`/proc/${pid}/limits`, "utf8"));
+    return [{ pid: Number(pid), parent: Number(parent), group: Number(group), tag }];
   } catch {
     return []; // It ended while being read.
   }

@@ -1,17 +1,24 @@
 // The launcher process. It starts programs for its parent, and kills them all when the parent goes.
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
 import { temporaryPath } from "../files/leftovers.ts";
+import { removeFolders, removeFoldersSync } from "../files/remove-folders.ts";
 import { transact } from "../files/transaction.ts";
+import { SandboxPool } from "../sandbox/linux/sandbox-pool.ts";
 import { Child } from "./child.ts";
-import { inFamily, killDescendants, signalProcess, tagOf } from "./descendants.ts";
-import type { LauncherReport, LauncherRequest } from "./messages.ts";
+import { inFamily, killDescendants, tagOf } from "./descendants.ts";
+import { HostProcess } from "./host-process.ts";
+import type { LauncherReport, LauncherRequest, SpawnSpec } from "./messages.ts";
 
 const O_CLOEXEC = 0o2000000;
 
 const family = Number(process.argv[2]);
 const children = new Map<number, Child>();
+const hostProcesses = new Map<number, HostProcess>();
+const sandboxes = new SandboxPool();
+/** By owner. */
+const folders = new Map<string, string>();
 /** Kills that arrive together share one sweep of the process table. */
-let pendingKills: (readonly number[])[] = [];
+let sweep: { ids: number[]; done: Promise<void> } | null = null;
 
 /** A descriptor that the server was started with would otherwise reach every command, sandboxed or not. */
 function closeInheritedDescriptors(): void {
@@ -24,53 +31,93 @@ function closeInheritedDescriptors(): void {
 }
 
 function report(message: LauncherReport): void {
-  if (message.type === "exit") children.delete(message.id);
+  if (message.type === "exit") {
+    children.delete(message.id);
+    hostProcesses.delete(message.id);
+  }
   if (process.connected) process.send?.(message);
 }
 
 const groupsOf = (ids: Iterable<number>): Set<number> =>
-  new Set([...ids].flatMap((id) => children.get(id)?.group ?? []));
+  new Set([...ids].flatMap((id) => hostProcesses.get(id)?.group ?? []));
 
-function killPending(): void {
-  const requests = pendingKills;
-  pendingKills = [];
-  const ids = requests.flat();
-  const groups = groupsOf(ids);
-  if (ids.every((id) => children.get(id)?.contained)) {
-    for (const group of groups) signalProcess(-group, "SIGKILL");
-  } else {
-    const tags = new Set(ids.map((id) => tagOf(family, id)));
-    killDescendants(groups, (tag) => tags.has(tag));
-  }
-  for (const id of ids) children.get(id)?.cancelStart();
-  for (const _ of requests) report({ type: "killed" });
+const tagsOf = (ids: readonly number[]): Set<number> => new Set(ids.map((id) => tagOf(family, id)));
+
+async function sweepSoon(ids: number[]): Promise<void> {
+  await new Promise(setImmediate);
+  sweep = null;
+  const tags = tagsOf(ids);
+  killDescendants(groupsOf(ids), (tag) => tags.has(tag));
+  for (const id of ids) hostProcesses.get(id)?.cancelStart();
 }
 
-function handle(request: LauncherRequest): void {
-  if (request.type === "kill") {
-    if (pendingKills.push(request.ids) === 1) setImmediate(killPending);
+function killOnHost(ids: readonly number[]): Promise<void> | undefined {
+  if (ids.length === 0) return undefined;
+  if (!sweep) {
+    const pending: number[] = [];
+    sweep = { ids: pending, done: sweepSoon(pending) };
+  }
+  for (const id of ids) sweep.ids.push(id);
+  return sweep.done;
+}
+
+async function kill({ serial, ids, owner, release }: Extract<LauncherRequest, { type: "kill" }>): Promise<void> {
+  // The sweep also finds, by their tag, what a sandboxed command left running when it exited.
+  const inSandbox = (id: number): boolean => children.has(id) && !hostProcesses.has(id);
+  await Promise.all([
+    killOnHost(ids.filter((id) => !inSandbox(id))),
+    sandboxes.kill(tagsOf(ids.filter(inSandbox))),
+    owner && sandboxes.end(owner),
+  ]);
+  const folder = owner && release && folders.get(owner);
+  if (folder) {
+    await removeFolders([folder]);
+    folders.delete(owner);
+  }
+  report({ type: "killed", serial });
+}
+
+function start(id: number, spec: SpawnSpec): void {
+  const child = new Child(id, spec, report);
+  children.set(id, child);
+  if (spec.sandbox) {
+    sandboxes.run(id, child, spec, spec.sandbox, tagOf(family, id));
     return;
   }
-  if (request.type === "transact") {
-    report({ type: "transacted", outcome: transact(temporaryPath(request.home, ".patch"), request.writes) });
-    return;
+  const hostProcess = new HostProcess(child);
+  hostProcesses.set(id, hostProcess);
+  void hostProcess.start(spec, tagOf(family, id));
+}
+
+function handle(request: LauncherRequest): unknown {
+  switch (request.type) {
+    case "spawn":
+      return start(request.id, request.spec);
+    case "kill":
+      return kill(request);
+    case "transact":
+      return report({ type: "transacted", outcome: transact(temporaryPath(request.home, ".patch"), request.writes) });
+    case "keepFolder":
+      return folders.set(request.owner, request.path);
+    case "write":
+      return children.get(request.id)?.write(request.data);
+    case "endInput":
+      return children.get(request.id)?.endInput();
+    case "credit":
+      return children.get(request.id)?.credit(request.bytes);
+    case "signal":
+      return children.get(request.id)?.control?.signal(request.signal);
+    case "resize":
+      return children.get(request.id)?.control?.resize(request.size);
   }
-  if (request.type === "spawn") {
-    const { id, spec } = request;
-    const child = new Child(id, spec, report);
-    children.set(id, child);
-    void child.start(spec, tagOf(family, id));
-    return;
-  }
-  const child = children.get(request.id);
-  if (request.type === "write") child?.write(request.data);
-  else if (request.type === "endInput") child?.endInput();
-  else if (request.type === "credit") child?.credit(request.bytes);
-  else if (child?.group) signalProcess(-child.group, request.signal);
 }
 
 if (process.platform === "linux") closeInheritedDescriptors();
 process.on("message", handle);
 // This also runs after an uncaught error.
-process.on("exit", () => killDescendants(groupsOf(children.keys()), inFamily(family)));
+process.on("exit", () => {
+  sandboxes.endAll();
+  killDescendants(groupsOf(hostProcesses.keys()), inFamily(family));
+  removeFoldersSync([...folders.values()]);
+});
 for (const event of ["disconnect", "error", "SIGTERM", "SIGINT", "SIGHUP"]) process.on(event, () => process.exit());

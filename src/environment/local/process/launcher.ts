@@ -17,11 +17,11 @@ const NODE_FLAGS = ["--max-semi-space-size=1", "--v8-pool-size=1"];
 
 export class Launcher {
   readonly #processes = new Map<number, LaunchedProcess>();
-  readonly #kills: (() => void)[] = [];
+  readonly #kills = new Map<number, () => void>();
   readonly #transactions: ((outcome: TransactionOutcome) => void)[] = [];
   readonly #link = {
     send: (request: LauncherRequest): void => this.#send(request),
-    kill: (ids: readonly number[]): Promise<void> => this.kill(ids),
+    kill: (id: number): Promise<void> => this.kill([id]),
   };
   #helper: { process: ChildProcess; gone: Promise<void> } | null = null;
   #closing: Promise<void> | null = null;
@@ -51,11 +51,22 @@ export class Launcher {
     return outcome;
   }
 
-  /** Kills these processes and all that they started, also what one that has exited left running. */
-  async kill(ids: readonly number[]): Promise<void> {
-    if (!this.#helper || ids.length === 0) return;
-    const killed = new Promise<void>((resolve) => this.#kills.push(resolve));
-    this.#send({ type: "kill", ids });
+  /** The helper removes the folder when `owner` is released, or when this process goes. */
+  keepFolder(owner: string, path: string): void {
+    if (this.#closing) return;
+    this.#helper ??= this.#startHelper();
+    this.#send({ type: "keepFolder", owner, path });
+  }
+
+  /**
+   * Kills these processes and all that they started, also what one that has exited left running. With `owner` it ends
+   * that owner's sandboxes too, and with `release` it then removes the owner's folder.
+   */
+  async kill(ids: readonly number[], also: { owner?: string; release?: boolean } = {}): Promise<void> {
+    if (!this.#helper || (ids.length === 0 && !also.owner)) return;
+    const serial = ++this.#lastId;
+    const killed = new Promise<void>((resolve) => this.#kills.set(serial, resolve));
+    this.#send({ type: "kill", serial, ids, ...also });
     await Promise.all([killed, ...ids.map((id) => this.#processes.get(id)?.exit)]);
   }
 
@@ -99,7 +110,8 @@ export class Launcher {
     this.#helper = null;
     this.#closing = null;
     for (const id of this.#processes.keys()) this.#receive({ type: "exit", id, exit: { code: 137, error } });
-    for (const resolve of this.#kills.splice(0)) resolve();
+    for (const resolve of this.#kills.values()) resolve();
+    this.#kills.clear();
     const message = `the launcher process ended (${cause}). Either all of them were changed or none: check which.`;
     for (const resolve of this.#transactions.splice(0)) resolve({ status: "failed", message });
   }
@@ -110,8 +122,10 @@ export class Launcher {
   }
 
   #receive(report: LauncherReport): void {
-    if (report.type === "killed") this.#kills.shift()?.();
-    else if (report.type === "transacted") this.#transactions.shift()?.(report.outcome);
+    if (report.type === "killed") {
+      this.#kills.get(report.serial)?.();
+      this.#kills.delete(report.serial);
+    } else if (report.type === "transacted") this.#transactions.shift()?.(report.outcome);
     else {
       const handle = this.#processes.get(report.id);
       if (report.type === "exit") this.#processes.delete(report.id);
@@ -121,7 +135,7 @@ export class Launcher {
   }
 
   #holdParentWhileBusy(): void {
-    const awaited = this.#processes.size + this.#kills.length + this.#transactions.length;
+    const awaited = this.#processes.size + this.#kills.size + this.#transactions.length;
     const action = awaited > 0 || this.#closing ? "ref" : "unref";
     this.#helper?.process[action]();
     this.#helper?.process.channel?.[action]();

@@ -1,6 +1,30 @@
 // What a Launcher and its launcher process say to each other.
-import type { ProcessExit, ProcessIo } from "../../process.ts";
+import type { ProcessExit, ProcessIo, TerminalSize } from "../../process.ts";
 import type { FileWrite, TransactionOutcome } from "../files/transaction.ts";
+
+export interface SandboxLimits {
+  /** Threads count too. */
+  maxProcesses: number;
+  maxMemoryMb: number;
+}
+
+/** A bubblewrap that lasts between commands. */
+export interface SandboxSpec {
+  /** Whose it is. No two owners share one. */
+  owner: string;
+  /** A running sandbox of the owner serves if it has the same. */
+  fingerprint: string;
+  bwrap: string;
+  perl: string;
+  options: string[];
+  /** What each mount of `options` shows or covers. A file that is replaced gives another fingerprint. */
+  mounts: { path: string; shows: boolean; inode: string; bornAtMs: number }[];
+  /** A loopback of its own, in place of the host's network. */
+  ownNetwork: boolean;
+  /** Where the kernel cannot tell a sandbox's own from the host's, `own` comes to `none`. */
+  unixSockets: "own" | "none" | "all";
+  limits: SandboxLimits;
+}
 
 export interface SpawnSpec {
   /** A path, or a name to look up on the PATH of `env`. */
@@ -12,10 +36,8 @@ export interface SpawnSpec {
   io?: ProcessIo;
   /** A flood of output may be thinned. */
   lossy?: boolean;
-  /** Bytes that the program can read from descriptor 3. A terminal has no such descriptor. */
-  descriptor3?: Uint8Array;
-  /** The program ends its own descendants when it dies, as a PID namespace does, so they need no tracking. */
-  contained?: boolean;
+  size?: TerminalSize;
+  sandbox?: SandboxSpec;
 }
 
 export type OutputStream = "stdout" | "stderr";
@@ -26,15 +48,19 @@ export type LauncherRequest =
   | { type: "endInput"; id: number }
   | { type: "credit"; id: number; bytes: number }
   | { type: "signal"; id: number; signal: NodeJS.Signals }
+  | { type: "resize"; id: number; size: TerminalSize }
+  /** The folder is removed when its owner is released, or when the launcher ends. */
+  | { type: "keepFolder"; owner: string; path: string }
   | { type: "transact"; home: string; writes: FileWrite[] }
-  | { type: "kill"; ids: readonly number[] };
+  /** `owner` also ends that owner's sandboxes, and with `release` removes its folder. */
+  | { type: "kill"; serial: number; ids: readonly number[]; owner?: string; release?: boolean };
 
 export type LauncherReport =
   | { type: "output"; id: number; stream: OutputStream; data: Buffer; gapBytes: number }
   | { type: "written"; id: number }
   | { type: "exit"; id: number; exit: ProcessExit }
   | { type: "transacted"; outcome: TransactionOutcome }
-  | { type: "killed" };
+  | { type: "killed"; serial: number };
 
 /** A process is no longer read once this much of its output is on its way to, or waiting in, the parent. */
 export const OUTPUT_WINDOW_BYTES = 512 * 1024;

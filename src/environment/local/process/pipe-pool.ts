@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { closeSync, constants, openSync } from "node:fs";
 import { Socket } from "node:net";
+import type { Readable } from "node:stream";
 
 const MAX_IDLE_PIPES = 64;
 const HOLD_A_PIPE = 'exec 3<&0; : | { exec 4<&0; read -r pid rest </proc/self/stat; echo "$pid"; read -r rest <&3; }';
@@ -38,15 +39,18 @@ export function readPipe(path: string, onData: (data: Buffer) => void): Socket {
   });
 }
 
-/** The caller closes `writeFd`. The pipe is used again only if `reader` reaches its end, so it has no writer left. */
-export async function takePipe(onData: (data: Buffer) => void): Promise<{ reader: Socket; writeFd: number }> {
+/**
+ * Lends a pipe to `read`, which opens it by its path, and returns a descriptor to write to, which the caller closes.
+ * The pipe is used again only if the reader reaches its end, so it has no writer left.
+ */
+export async function takePipe(read: (path: string) => Readable): Promise<number> {
   const keeper = idle.pop() ?? (await createPipe());
   const path = `/proc/self/fd/${keeper}`;
   const writeFd = openSync(path, constants.O_WRONLY);
-  const reader = readPipe(path, onData);
+  const reader = read(path);
   reader.once("close", () => {
     if (reader.readableEnded && idle.length < MAX_IDLE_PIPES) idle.push(keeper);
     else closeSync(keeper);
   });
-  return { reader, writeFd };
+  return writeFd;
 }

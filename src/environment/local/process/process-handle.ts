@@ -1,9 +1,9 @@
-import type { OutputListeners, ProcessExit, ProcessHandle } from "../../process.ts";
+import type { OutputListeners, ProcessExit, ProcessHandle, TerminalSize } from "../../process.ts";
 import { type LauncherReport, type LauncherRequest, OUTPUT_WINDOW_BYTES } from "./messages.ts";
 
 interface LauncherLink {
   send(request: LauncherRequest): void;
-  kill(ids: readonly number[]): Promise<void>;
+  kill(id: number): Promise<void>;
 }
 
 /** A process that a Launcher started. */
@@ -51,8 +51,12 @@ export class LaunchedProcess implements ProcessHandle {
     this.#send({ type: "signal", id: this.id, signal });
   }
 
+  resize(size: TerminalSize): void {
+    this.#send({ type: "resize", id: this.id, size });
+  }
+
   kill(): Promise<void> {
-    return this.#link.kill([this.id]);
+    return this.#link.kill(this.id);
   }
 
   receive(report: LauncherReport): void {

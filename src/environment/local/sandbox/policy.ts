@@ -1,13 +1,8 @@
 // The one answer to what a thread may read and write. The OS sandboxes and the file tools all follow it.
-import { homedir } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { invalidRequest } from "../../../protocol/errors.ts";
-import type { ThreadSettings } from "../../../protocol/settings.ts";
-import type { Worktree } from "../../../protocol/thread.ts";
-import { entryAt, isWithin, lineageOf, presenceOf, realPathOf, symlinksOn } from "../files/paths.ts";
-import { readStart } from "../files/safe-files.ts";
-
-export type Access = "hidden" | "read" | "write";
+import { readlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import type { Access } from "../../environment.ts";
+import { isWithin, lineageOf, realPathOf, symlinksOn } from "../files/paths.ts";
 
 /** Holds for a real path and all below it, unless a deeper rule says otherwise. */
 export interface Rule {
@@ -15,157 +10,110 @@ export interface Rule {
   access: Access;
 }
 
-/** Relative to the user's home folder. */
-const CREDENTIALS = [
-  ".aws",
-  ".azure",
-  ".cargo/credentials",
-  ".cargo/credentials.toml",
-  ".claude",
-  ".claude.json",
-  ".codex",
-  ".config/gcloud",
-  ".config/gh",
-  ".config/git/credentials",
-  ".docker",
-  ".git-credentials",
-  ".gnupg",
-  ".heddle",
-  ".kube",
-  ".local/share/keyrings",
-  ".netrc",
-  ".npmrc",
-  ".password-store",
-  ".pgpass",
-  ".pypirc",
-  ".ssh",
-  ".terraform.d/credentials.tfrc.json",
-  ".vault-token",
-  "Library/Keychains",
-];
-
-/** What is written in these would later run outside the sandbox. */
-const PROTECTED_NAMES = [".git", ".codex"];
-const MAX_POINTER_BYTES = 8192;
-
-export interface PolicyInputs {
-  home: string;
-  settings: Pick<ThreadSettings, "sandbox" | "cwd" | "workspaceRoots" | "environments">;
-  worktree?: Worktree | null;
-  /** Resolves a root of the workspace, and may refuse it. */
-  resolveRoot?: (path: string) => string;
+/** A real path, and the symlinks on the way from its usual name, each with its text. */
+export interface Resolved {
+  path: string;
+  links: [path: string, target: string][];
 }
 
-/** Where a thread's commands run. A client can give its environment a folder other than the thread's `cwd`. */
-export const workingFolderOf = ({ cwd, environments }: PolicyInputs["settings"]): string => environments[0]?.cwd ?? cwd;
+/** What is written in these would later run, or instruct an agent, outside the sandbox. */
+export const PROTECTED_NAMES = [".git", ".codex", ".agents"];
 
-export const isConfined = ({ sandbox }: Pick<ThreadSettings, "sandbox">): boolean =>
-  sandbox.type === "readOnly" || sandbox.type === "workspaceWrite";
+export const isVisible = (access: Access): boolean => access === "read" || access === "write";
 
-export function temporaryFolders(): { slashTmp: string; tmpdir: string | null } {
-  const { TMPDIR } = process.env;
-  return { slashTmp: realPathOf("/tmp"), tmpdir: TMPDIR && isAbsolute(TMPDIR) ? realPathOf(TMPDIR) : null };
+export function resolveWithLinks(named: string): Resolved {
+  const path = realPathOf(named);
+  return { path, links: path === named ? [] : symlinksOn(named).map((link) => [link, readlinkSync(link)]) };
 }
 
-function secretPlaces(): string[] {
-  const userHome = realPathOf(resolve(homedir()));
-  const places = CREDENTIALS.map((name) => join(userHome, name));
-  if (process.env.CODEX_HOME) places.push(resolve(process.env.CODEX_HOME));
-  return places.map((path) => (entryAt(path) ? realPathOf(path) : path));
-}
-
-/** Where a file such as `.git` or `commondir` points. A command may have planted it, so it can be anything. */
-function followPointer(file: string, prefix: string): string[] {
-  try {
-    if (!entryAt(file)?.isFile()) return [];
-    const text = readStart(file, MAX_POINTER_BYTES).toString().trim();
-    return text.startsWith(prefix) ? [realPathOf(resolve(dirname(file), text.slice(prefix.length)))] : [];
-  } catch {
-    return [];
-  }
-}
-
-/** A symlink that a command could have made must not bring a new place into the workspace. */
-function refusePlantedRoots(named: string[], real: string[], temporary: string[]): void {
-  const direct = [...temporary, ...real.filter((root, index) => root === named[index])];
-  named.forEach((root, index) => {
-    const target = real[index] ?? root;
-    if (direct.some((folder) => isWithin(target, folder))) return;
-    const writable = [...temporary, ...real.filter((other) => other !== target)];
-    const link = symlinksOn(root).find((path) => writable.some((folder) => isWithin(path, folder)));
-    if (!link) return;
-    throw invalidRequest(
-      `The workspace folder ${root} leads to ${target} through ${link}, a symlink that commands can change. ` +
-        "Name the real folder instead.",
-    );
-  });
-}
-
-/** A snapshot: build one for each call. Its methods take real paths (see `realPathOf`). */
+/** A snapshot, which `buildPolicy` makes for each use. Its methods take real paths (see `realPath`). */
 export class Policy {
-  /** False when the thread has full access, or the client provides the sandbox. */
-  readonly confined: boolean;
-  readonly network: boolean;
+  /** The symlinks that lead to what is visible. */
+  readonly links = new Map<string, string>();
+  /** The folder that commands see as /tmp, where that is not the host's. */
+  ownTmp: string | null = null;
+  /** Rules with a glob, for the paths that no scan has found yet. */
+  readonly patterns: { matches(path: string): boolean; access: Access }[] = [];
   readonly #rules = new Map<string, Access>();
 
-  constructor({ home, settings, worktree, resolveRoot = realPathOf }: PolicyInputs) {
-    const { sandbox } = settings;
-    this.confined = isConfined(settings);
-    this.network = sandbox.type === "dangerFullAccess" || [true, "enabled"].includes(sandbox.networkAccess);
-    this.#rules.set("/", this.confined ? "read" : "write");
-    if (!this.confined) return;
-
-    const writes = sandbox.type === "workspaceWrite" ? sandbox : null;
-    const named = [
-      ...new Set([workingFolderOf(settings), ...settings.workspaceRoots, ...(writes?.writableRoots ?? [])]),
-    ];
-    const roots = named.map((root) => resolveRoot(root));
-    const { slashTmp, tmpdir } = temporaryFolders();
-    const temporary = writes
-      ? [...(writes.excludeSlashTmp ? [] : [slashTmp]), ...(writes.excludeTmpdirEnvVar || !tmpdir ? [] : [tmpdir])]
-      : [];
-    if (writes) refusePlantedRoots(named, roots, temporary);
-    for (const folder of temporary) this.#rules.set(folder, "write");
-    for (const root of roots) this.#rules.set(root, writes ? "write" : "read");
-
-    const realHome = realPathOf(home);
-    for (const path of [realHome, ...secretPlaces()]) this.#rules.set(path, "hidden");
-    this.#rules.set(join(realHome, "skills"), "read");
-
-    if (worktree) this.protect(realPathOf(worktree.repository));
-    for (const folder of new Set(roots.flatMap(lineageOf))) this.#protectMetadata(folder);
+  constructor(everywhere: Access) {
+    this.#rules.set("/", everywhere);
   }
 
-  canRead(path: string): boolean {
-    return this.accessTo(path) !== "hidden";
+  set(path: string, access: Access): void {
+    this.#rules.set(path, access);
   }
 
-  /** Stricter than the mounts can be: it finds a `.git` or `.codex` at any depth. */
-  canWrite(path: string): boolean {
-    if (!this.confined) return true;
-    for (const step of lineageOf(path)) {
-      const access = this.#rules.get(step);
-      if (access) return access === "write";
-      if (PROTECTED_NAMES.includes(basename(step).toLowerCase()) && presenceOf(step) !== "absent") return false;
-    }
-    return false;
+  /** Makes a hidden path readable. It never reveals a denied one, or takes a write away. */
+  reveal(resolved: Resolved): void {
+    if (this.accessTo(resolved.path) === "hidden") this.set(resolved.path, "read");
+    this.addLinks(resolved);
+  }
+
+  /** Lets a visible path be reached by another name. */
+  addLinks({ links }: Resolved): void {
+    for (const [link, target] of links) this.links.set(link, target);
+  }
+
+  /** Makes a writable path read-only. */
+  protect(path: string): void {
+    if (this.accessTo(path) === "write") this.set(path, "read");
   }
 
   accessTo(path: string): Access {
-    let step = path;
-    while (!this.#rules.has(step)) step = dirname(step);
-    return this.#rules.get(step) ?? "hidden";
+    return this.#rules.get(this.#ruleFor(path)) ?? "hidden";
   }
 
-  /** Makes a writable path read-only. It never reveals a hidden one. */
-  protect(path: string): void {
-    if (this.accessTo(path) === "write") this.#rules.set(path, "read");
+  /** For the file tools. Stricter than mounts can be, since it also knows the paths that do not exist yet. */
+  fileAccess(path: string): Access {
+    const ruled = this.#ruleFor(path);
+    const access = this.accessTo(path);
+    if (access === "denied" || this.isInOwnTmp(path)) return access;
+    const below = lineageOf(path).filter((step) => step.length > ruled.length);
+    const matched = this.patterns.filter(({ matches }) => below.some((step) => matches(step)));
+    if (matched.some((pattern) => pattern.access === "denied")) return "denied";
+    const isProtected =
+      matched.length > 0 || below.some((step) => PROTECTED_NAMES.includes(basename(step).toLowerCase()));
+    return access === "write" && isProtected ? "read" : access;
+  }
+
+  isInOwnTmp(path: string): boolean {
+    return this.ownTmp !== null && this.#ruleFor(path) === "/tmp";
+  }
+
+  /** Where the host keeps what a command sees at a real path. */
+  hostPath(path: string): string {
+    return this.isInOwnTmp(path) ? join(this.ownTmp ?? "", path.slice("/tmp".length)) : path;
+  }
+
+  /** Where a path leads for a command. */
+  realPath(path: string): string {
+    return realPathOf(path, this.ownTmp ? (step) => this.hostPath(step) : undefined);
+  }
+
+  /** Gives commands `folder` as /tmp. What they may see of the host's /tmp stays where it is, behind read-only folders. */
+  replaceTmp(folder: string, access: Access): void {
+    const inside = [...this.#rules]
+      .filter(([path, own]) => isVisible(own) && isWithin(path, "/tmp"))
+      .map(([path]) => path);
+    const tops = new Set(inside.map((path) => path.split("/", 3).join("/")));
+    for (const path of this.#rules.keys()) {
+      if (path.startsWith("/tmp/") && !tops.has(path.split("/", 3).join("/"))) this.#rules.delete(path);
+    }
+    for (const top of tops) this.#rules.getOrInsert(top, "hidden");
+    this.set("/tmp", access);
+    this.ownTmp = folder;
   }
 
   /** The rules that change something, each after those above it. The first is for "/". */
   get rules(): Rule[] {
+    const changes = (path: string, access: Access): boolean =>
+      path === "/" ||
+      access !== this.accessTo(dirname(path)) ||
+      this.isInOwnTmp(path) ||
+      this.isInOwnTmp(dirname(path));
     return [...this.#rules]
-      .filter(([path, access]) => path === "/" || access !== this.accessTo(dirname(path)))
+      .filter(([path, access]) => changes(path, access))
       .map(([path, access]) => ({ path, access }))
       .sort((a, b) => a.path.length - b.path.length);
   }
@@ -177,21 +125,9 @@ export class Policy {
     return [...above].filter((folder) => !ruled.has(folder) && this.accessTo(folder) === "write");
   }
 
-  #protectMetadata(folder: string): void {
-    if (this.accessTo(folder) !== "write") return;
-    for (const name of PROTECTED_NAMES) {
-      if (presenceOf(join(folder, name)) === "absent") continue;
-      const path = realPathOf(join(folder, name));
-      const gitDirs = followPointer(path, "gitdir: ");
-      const commonDirs = gitDirs.flatMap((gitDir) => followPointer(join(gitDir, "commondir"), ""));
-      for (const guarded of [path, ...commonDirs, ...gitDirs]) this.protect(guarded);
-    }
+  #ruleFor(path: string): string {
+    let step = path;
+    while (!this.#rules.has(step)) step = dirname(step);
+    return step;
   }
 }
-
-/** What the narrowest thread at `cwd` may do. */
-export const readOnlyPolicy = (home: string, cwd: string): Policy =>
-  new Policy({
-    home,
-    settings: { sandbox: { type: "readOnly", networkAccess: false }, cwd, workspaceRoots: [], environments: [] },
-  });

@@ -39,23 +39,27 @@ function regExpOf(pattern: string): RegExp {
 const excludedBy = (policy: ShellEnvironmentPolicy): string =>
   patternOf([...policy.exclude, ...(policy.ignoreDefaultExcludes ? [] : [...SECRET_GLOBS, ...policy.secretNames])]);
 
-/** The server's environment as the policy filters it, with `additions` below the policy's own. */
-export function commandEnvironment(
-  policy: ShellEnvironmentPolicy,
-  additions: Record<string, string | null> = {},
-): Record<string, string> {
+const SECRET_NAME = regExpOf(patternOf(SECRET_GLOBS));
+
+export const looksSecret = (name: string): boolean => SECRET_NAME.test(name);
+
+export function withoutSecrets(policy: ShellEnvironmentPolicy, env: Record<string, string>): Record<string, string> {
   const excluded = regExpOf(excludedBy(policy));
+  const holdsPassword = (name: string, value: string): boolean =>
+    !policy.ignoreDefaultExcludes && URL_WITH_PASSWORD.test(value) && !/_proxy$/i.test(name);
+  return Object.fromEntries(
+    Object.entries(env).filter(([name, value]) => !excluded.test(name) && !holdsPassword(name, value)),
+  );
+}
+
+/** The server's environment as the policy filters it. */
+export function commandEnvironment(policy: ShellEnvironmentPolicy): Record<string, string> {
   const included = regExpOf(patternOf(policy.includeOnly.length > 0 ? policy.includeOnly : ["*"]));
   const env: Record<string, string> = {};
   for (const [name, value = ""] of policy.inherit === "none" ? [] : Object.entries(process.env)) {
-    if (excluded.test(name) || !included.test(name) || (policy.inherit === "core" && !CORE.test(name))) continue;
-    if (policy.ignoreDefaultExcludes || !URL_WITH_PASSWORD.test(value) || /_proxy$/i.test(name)) env[name] = value;
+    if (included.test(name) && (policy.inherit !== "core" || CORE.test(name))) env[name] = value;
   }
-  for (const [name, value] of Object.entries(additions)) {
-    if (value === null) delete env[name];
-    else env[name] = value;
-  }
-  return Object.assign(env, policy.set);
+  return { ...withoutSecrets(policy, env), ...policy.set };
 }
 
 /** Prefixes a script so that it starts by unsetting the excluded variables that a profile has exported again. */

@@ -9,7 +9,8 @@ import type { Worktree } from "../../../protocol/thread.ts";
 import { inOrder } from "../../../support/in-order.ts";
 import { isWithin, realPathOf } from "../files/paths.ts";
 import type { Launcher } from "../process/launcher.ts";
-import { readOnlyPolicy } from "../sandbox/policy.ts";
+import { buildPolicy } from "../sandbox/build-policy.ts";
+import { isVisible } from "../sandbox/policy.ts";
 import { Git } from "./git.ts";
 
 export interface WorktreeRequest {
@@ -68,7 +69,9 @@ async function create(launcher: Launcher, request: WorktreeRequest): Promise<{ w
   const git = await (parent ? gitIn(launcher, parent) : new Git(launcher, from).disarm());
   const { repository, commonDir, baseCommit } = await locate(git, from);
   // An agent can plant a `.git` file, and a checkout would show it whichever repository that names.
-  if (!readOnlyPolicy(home, repository).canRead(realPathOf(commonDir))) {
+  const sandbox = { type: "readOnly", networkAccess: false } as const;
+  const policy = buildPolicy({ home, settings: { sandbox, cwd: repository, workspaceRoots: [], environments: [] } });
+  if (!parent && !isVisible(policy.accessTo(realPathOf(commonDir)))) {
     throw invalidRequest(`A worktree cannot be made from ${commonDir}: the sandbox hides it.`);
   }
 

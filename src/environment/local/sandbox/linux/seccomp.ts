@@ -1,11 +1,6 @@
 // The system calls that a sandboxed command may not make, as a classic BPF program (see seccomp(2)).
 // Namespaces hide files, processes and the network; this closes the ways out that they leave.
-
-const SYSCALLS = {
-  x64: { audit: 0xc000003e, socket: 41, socketpair: 53, keyring: [248, 249, 250] },
-  arm64: { audit: 0xc00000b7, socket: 198, socketpair: 199, keyring: [217, 218, 219] },
-};
-export type Architecture = keyof typeof SYSCALLS;
+import { SYSCALLS } from "./syscalls.ts";
 
 /** io_uring can open and connect sockets without the calls below. Its numbers are the same everywhere. */
 const IO_URING = [425, 426, 427];
@@ -31,10 +26,8 @@ const KILL: Instruction = [0x06, 0, 0, 0x80000000];
 const EPERM: Instruction = [0x06, 0, 0, 0x00050001];
 const ENOSYS: Instruction = [0x06, 0, 0, 0x00050026];
 
-export const hasSeccompFilter = (architecture: string): architecture is Architecture => architecture in SYSCALLS;
-
-export function seccompFilter(architecture: Architecture): Buffer {
-  const { audit, socket, socketpair, keyring } = SYSCALLS[architecture];
+export function seccompFilter({ unixSockets }: { unixSockets: boolean }): Buffer {
+  const { audit, socket, socketpair, keyring } = SYSCALLS;
   const program = [
     // Another ABI numbers its calls differently, and would slip past the rest.
     load(ARCHITECTURE),
@@ -42,8 +35,12 @@ export function seccompFilter(architecture: Architecture): Buffer {
     load(NUMBER),
     ...ifAtLeast(X32_CALLS, ENOSYS),
     ...[...IO_URING, ...keyring].flatMap((call) => ifEqual(call, ENOSYS)),
-    // These families stay within the network namespace. Unix and vsock sockets do not.
-    ...ifEqual(socket, load(ARGUMENT_0), ...allowOnly([AF_INET, AF_INET6, AF_NETLINK])),
+    // These families stay within the network namespace. Vsock does not, nor does a unix socket without Landlock.
+    ...ifEqual(
+      socket,
+      load(ARGUMENT_0),
+      ...allowOnly([AF_INET, AF_INET6, AF_NETLINK, ...(unixSockets ? [AF_UNIX] : [])]),
+    ),
     // One of a datagram pair can still send to any path.
     ...ifEqual(
       socketpair,
@@ -51,7 +48,7 @@ export function seccompFilter(architecture: Architecture): Buffer {
       ...unlessEqual(AF_UNIX, EPERM),
       load(ARGUMENT_1),
       mask(SOCK_TYPE_MASK),
-      ...allowOnly([SOCK_STREAM, SOCK_SEQPACKET]),
+      ...(unixSockets ? [ALLOW] : allowOnly([SOCK_STREAM, SOCK_SEQPACKET])),
     ),
     ALLOW,
   ];

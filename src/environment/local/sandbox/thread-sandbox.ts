@@ -1,0 +1,131 @@
+// One thread's sandbox between its commands: its own folder, what is known of its workspace, and its policy.
+import { mkdirSync, writeFileSync } from "node:fs";
+import { isAbsolute, join } from "node:path";
+import type { ThreadConfig } from "../../../protocol/runtime.ts";
+import type { ThreadIdentity } from "../../../protocol/thread.ts";
+import type { Secret } from "../../environment.ts";
+import { SCRATCH_EXTENSION, temporaryPath } from "../files/leftovers.ts";
+import { entryAt, realPathOf } from "../files/paths.ts";
+import type { Launcher } from "../process/launcher.ts";
+import type { LoginProfile } from "../shell/login-profile.ts";
+import { buildPolicy } from "./build-policy.ts";
+import { cacheVariables } from "./caches.ts";
+import { gitIdentityAt } from "./git-identity.ts";
+import { hostPaths } from "./host-paths.ts";
+import { isConfined, type Layout, layoutOf, workingFolderOf } from "./layout.ts";
+import { limitsOf } from "./limits.ts";
+import type { SandboxTerms } from "./linux/bubblewrap.ts";
+import { isVisible, type Policy, type Resolved, resolveWithLinks } from "./policy.ts";
+import { toolchainsOf } from "./profile-toolchains.ts";
+import { RootPins } from "./root-pins.ts";
+import { type Findings, Survey } from "./survey.ts";
+
+export type SandboxOwner = Pick<ThreadIdentity, "agent" | "sessionId">;
+
+export class ThreadSandbox {
+  /** Holds its `/tmp`, its caches and its git config. It also names the sandbox to the launcher. */
+  readonly scratch: string;
+  readonly #launcher: Launcher;
+  readonly #home: string;
+  readonly #agent: ThreadIdentity["agent"];
+  readonly #pins = new RootPins();
+  readonly #survey: Survey;
+  #lastLayout: Layout | undefined;
+  #opened: Promise<Resolved[]> | undefined;
+
+  constructor(launcher: Launcher, home: string, { agent, sessionId }: SandboxOwner) {
+    this.#launcher = launcher;
+    this.#home = home;
+    this.#agent = agent;
+    this.#survey = new Survey(sessionId);
+    this.scratch = temporaryPath(realPathOf(home), SCRATCH_EXTENSION);
+  }
+
+  get isOpen(): boolean {
+    return this.#opened !== undefined;
+  }
+
+  /** Without a profile the policy shows no toolchains. That is enough for most files, and needs no shell. */
+  async policy({ settings, runtime }: ThreadConfig, profile: LoginProfile | null): Promise<Policy> {
+    const inputs = { home: this.#home, settings };
+    if (!isConfined(settings)) return buildPolicy(inputs);
+    const shown = profile
+      ? [...(await this.open(workingFolderOf(settings))), ...toolchainsOf(profile, runtime.shellEnvironment)]
+      : [];
+    const layout = layoutOf(settings, (root) => this.#pins.resolve(root, this.#agent !== null));
+    this.#lastLayout = layout;
+    return buildPolicy({
+      ...inputs,
+      layout,
+      findings: await this.#look(layout),
+      worktree: this.#agent?.worktree,
+      read: runtime.sandbox.read,
+      skills: runtime.skills,
+      toolchains: shown,
+      scratch: this.scratch,
+    });
+  }
+
+  /** The look at the workspace also notes the repositories that a command has just made. */
+  async secrets({ settings, runtime }: ThreadConfig): Promise<Secret[]> {
+    if (settings.environments.length > 0 && (runtime.sandbox.maskSecrets || isConfined(settings))) {
+      const known = isConfined(settings) ? this.#lastLayout : undefined;
+      const { rules, ...folders } =
+        known ?? layoutOf({ ...settings, sandboxRules: undefined, sandbox: { type: "dangerFullAccess" } });
+      await this.#look({ ...folders, rules: rules.filter(({ glob }) => !glob) });
+    }
+    return runtime.sandbox.maskSecrets ? this.#survey.secrets : [];
+  }
+
+  /** Call the result when the command ends. */
+  commandStarted(): () => void {
+    return this.#survey.commandStarted();
+  }
+
+  terms({ settings: { sandbox, sandboxRules }, runtime }: ThreadConfig): SandboxTerms {
+    return {
+      owner: this.scratch,
+      ownNetwork: !("networkAccess" in sandbox && sandbox.networkAccess === true),
+      unixSockets: sandboxRules?.allUnixSockets ? "all" : "own",
+      limits: limitsOf(runtime.sandbox, sandboxRules),
+    };
+  }
+
+  /** What tells a command's tools where they can write. */
+  variables(config: ThreadConfig, policy: Policy, env: Record<string, string>): Record<string, string> {
+    const { sandbox } = config.settings;
+    const tmp = join(this.scratch, "tmp");
+    const seesGitConfig = isVisible(policy.accessTo(join(hostPaths().userHome, ".gitconfig")));
+    return {
+      ...cacheVariables(env, policy, this.scratch, "networkAccess" in sandbox && sandbox.networkAccess === true),
+      ...(!seesGitConfig && { GIT_CONFIG_GLOBAL: join(this.scratch, "cache/gitconfig") }),
+      TMPDIR: policy.accessTo("/tmp") === "write" ? "/tmp" : tmp,
+      SANDBOX_TMP: tmp,
+    };
+  }
+
+  /** Makes the folder, once. Returns what git's identity needs to be shown. */
+  open(cwd: string): Promise<Resolved[]> {
+    this.#opened ??= this.#makeScratch(cwd).catch((error: unknown) => {
+      this.#opened = undefined;
+      throw error;
+    });
+    return this.#opened;
+  }
+
+  async #makeScratch(cwd: string): Promise<Resolved[]> {
+    this.#launcher.keepFolder(this.scratch, this.scratch);
+    for (const name of ["tmp", "cache"]) mkdirSync(join(this.scratch, name), { recursive: true, mode: 0o700 });
+    const { config, ignoreFile } = await gitIdentityAt(this.#launcher, cwd);
+    if (config) writeFileSync(join(this.scratch, "cache/gitconfig"), config, { flag: "wx" });
+    return isAbsolute(ignoreFile) && entryAt(realPathOf(ignoreFile))?.isFile() ? [resolveWithLinks(ignoreFile)] : [];
+  }
+
+  #look({ workspace, checkouts, rules }: Layout): Promise<Findings> {
+    const writable = rules.filter(({ access }) => access === "write").map(({ path }) => path);
+    return this.#survey.take(
+      [...workspace, ...checkouts, ...writable],
+      rules.filter(({ glob }) => glob),
+    );
+  }
+}
