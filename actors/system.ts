@@ -4,6 +4,7 @@ import { logIfBug } from "../src/support/log.ts";
 import { uuid } from "../src/support/uuid.ts";
 import { Agents } from "./agents/agents.ts";
 import { Clients } from "./clients/clients.ts";
+import { OpenRequests } from "./clients/open-requests.ts";
 import { EndedSessions } from "./inspection/ended-sessions.ts";
 import type { Inspected } from "./inspection/inspected.ts";
 import { Manager } from "./manager/manager.ts";
@@ -41,7 +42,7 @@ export function createSystem(
   const closeAll = (...closing: (Promise<unknown> | undefined)[]): Promise<unknown> =>
     Promise.all(closing.map((each) => each?.catch(logIfBug)));
 
-  const clients = new Clients();
+  const clients = new Clients(new OpenRequests(store));
   const mcp = new McpServices(launcher);
   const totals = { turns: 0, tokens: 0 };
   const endedSessions = new EndedSessions();

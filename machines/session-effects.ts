@@ -2,6 +2,7 @@
 // share one machine. Each signal is XState's own, and aborts when the chart leaves the state that started the work.
 import type { TurnError } from "../src/protocol/items.ts";
 import type { CallItem, JsonSchema, ToolOutput } from "../src/protocol/model-items.ts";
+import type { TurnLimits } from "../src/protocol/runtime.ts";
 import type { Retryable, RetryLimits } from "./retry-policy.ts";
 
 export interface TurnPlan {
@@ -56,6 +57,7 @@ export interface TurnEffects {
   hasNewInput(): boolean;
   hasFinalChecks(): boolean;
   finish(signal: AbortSignal): Promise<Step>;
+  limits(): TurnLimits;
   retryLimits(): RetryLimits;
   noteRetry(error: TurnError, delayMs: number, announce: boolean): void;
   end(ending: TurnEnding): void;

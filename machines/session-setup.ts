@@ -1,5 +1,5 @@
 // The names that the session's chart uses: its events, guards, actions and child actors.
-import { assertEvent, assign, enqueueActions, fromCallback, fromPromise, setup, stopChild } from "xstate";
+import { assertEvent, assign, cancel, enqueueActions, fromCallback, fromPromise, setup, stopChild } from "xstate";
 import type { CallItem } from "../src/protocol/model-items.ts";
 import { mayRetry, NO_RETRIES, nextRetry, type Retries } from "./retry-policy.ts";
 import type {
@@ -25,6 +25,8 @@ export interface SessionContext extends SessionInput {
   slot: "none" | "requested" | "held";
   calls: Record<string, CallActivity>;
   callsStarted: number;
+  /** The replies that the model has given; null until it is first asked, which is when the turn's time starts. */
+  steps: number | null;
   retries: Retries;
   /** Since the model last answered: the changes made to its request, and the compactions that overflows forced. */
   amendments: number;
@@ -36,7 +38,7 @@ export interface SessionContext extends SessionInput {
 
 export type SessionEvent =
   | { type: "registered" | "hibernate" | "touched" | "mail.arrived" | "shutdown" }
-  | { type: "turn.continue" | "turn.interrupt" | "turn.stopped" | "call.made" }
+  | { type: "turn.continue" | "turn.interrupt" | "turn.timedOut" | "turn.stopped" | "call.made" }
   | { type: "fault"; error: unknown }
   | { type: "turn.start"; plan: TurnPlan }
   | { type: "call.changed"; id: string; activity: CallActivity }
@@ -51,6 +53,7 @@ export const NO_TURN: Omit<SessionContext, keyof SessionInput | "failure"> = {
   slot: "none",
   calls: {},
   callsStarted: 0,
+  steps: null,
   mustCompact: false,
   ending: { status: "completed" },
 };
@@ -61,7 +64,7 @@ const MAX_CALLS_AT_ONCE = 256;
 const MAX_AMENDMENTS = 16;
 const MAX_OVERFLOWS = 3;
 
-function turnIn({ turn }: SessionContext): TurnEffects {
+export function turnIn({ turn }: SessionContext): TurnEffects {
   if (!turn) throw new Error("No turn is running.");
   return turn;
 }
@@ -123,6 +126,8 @@ export const sessionSetup = setup({
     hasWakingMail: ({ context }) => context.effects.hasWakingMail(),
     hasUnfinishedTurn: ({ context }) => context.unfinished !== null,
     callsAre: ({ context }, wanted: CallActivity) => summaryOf(context.calls) === wanted,
+    outOfSteps: ({ context }) =>
+      (context.steps ?? 0) >= (turnIn(context).limits().maxSteps ?? Number.POSITIVE_INFINITY),
     needsSlot: ({ context }) => context.slot !== "held" && turnIn(context).needsSlot(),
     needsPreparing: ({ context }) => !turnIn(context).isPrepared(),
     needsCompacting: ({ context }) => context.mustCompact || turnIn(context).isOverTokenLimit(),
@@ -215,6 +220,13 @@ export const sessionSetup = setup({
     }),
     planCompaction: assign({ mustCompact: true, overflows: ({ context }) => context.overflows + 1 }),
     noteCompaction: assign({ mustCompact: false, goal: "answer", retries: NO_RETRIES }),
-    noteAnswer: assign(ANSWERED),
+    noteAnswer: assign(({ context }) => ({ ...ANSWERED, steps: (context.steps ?? 0) + 1 })),
+    startClock: enqueueActions(({ context, enqueue }) => {
+      if (context.steps !== null) return;
+      enqueue.assign({ steps: 0 });
+      const delay = turnIn(context).limits().timeoutMs;
+      if (delay) enqueue.raise({ type: "turn.timedOut" }, { id: "timeout", delay });
+    }),
+    stopClock: cancel("timeout"),
   },
 });

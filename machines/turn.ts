@@ -1,7 +1,9 @@
 // The `Running` state of a session: one turn. Leaving a state is what cancels the work that it started.
 import { not } from "xstate";
+import { turnError } from "../src/protocol/items.ts";
+import type { TurnLimits } from "../src/protocol/runtime.ts";
 import type { Step, StepFailure, TurnEnding } from "./session-effects.ts";
-import { crash, input, type SessionEvent, sessionSetup } from "./session-setup.ts";
+import { crash, input, type SessionContext, type SessionEvent, sessionSetup, turnIn } from "./session-setup.ts";
 
 type Done = { event: { output: Step } };
 
@@ -16,6 +18,13 @@ const fail = {
   guard: { type: "failed", params: result },
   ...endAs((done: Done): TurnEnding => ({ status: "failed", error: failure(done).error })),
 } as const;
+const pastLimit = (message: (limits: TurnLimits) => string) =>
+  endAs(
+    ({ context }: { context: SessionContext }): TurnEnding => ({
+      status: "failed",
+      error: turnError(message(turnIn(context).limits()), "sessionBudgetExceeded"),
+    }),
+  );
 const retry = {
   guard: { type: "mayRetry", params: result },
   target: "Retrying",
@@ -44,9 +53,10 @@ const whileCallsAre = (params: "running" | "approval" | "agents") =>
 export const running = sessionSetup.createStateConfig({
   initial: "Choosing",
   entry: "beginTurn",
-  exit: "stopCalls",
+  exit: ["stopCalls", "stopClock"],
   on: {
     "turn.interrupt": endAs<TurnEnding>({ status: "interrupted" }),
+    "turn.timedOut": pastLimit(({ timeoutMs }) => `The turn reached its timeout of ${Number(timeoutMs) / 1000} s.`),
     shutdown: endAs<TurnEnding>({ status: "cutShort" }),
     // Calls belong to the turn, not to one request, so they run side by side and outlast a retried stream.
     "call.made": { actions: "startCalls" },
@@ -60,6 +70,10 @@ export const running = sessionSetup.createStateConfig({
         { guard: { type: "callsAre", params: "approval" }, target: "AwaitingApproval" },
         { guard: { type: "callsAre", params: "running" }, target: "RunningTools" },
         { guard: { type: "callsAre", params: "agents" }, target: "AwaitingAgents" },
+        {
+          guard: "outOfSteps",
+          ...pastLimit(({ maxSteps }) => `The turn reached its max_steps of ${maxSteps} model calls.`),
+        },
         { guard: "needsSlot", target: "Queued" },
         { guard: "needsPreparing", target: "Preparing" },
         { guard: "needsCompacting", target: "Compacting" },
@@ -80,6 +94,7 @@ export const running = sessionSetup.createStateConfig({
       invoke: { id: "prepare", src: "prepare", input, onDone: [fail, { target: "Choosing" }], onError: crash },
     },
     Compacting: {
+      entry: "startClock",
       exit: "settleTokens",
       invoke: {
         id: "compact",
@@ -90,6 +105,7 @@ export const running = sessionSetup.createStateConfig({
       },
     },
     Sampling: {
+      entry: "startClock",
       exit: "settleTokens",
       invoke: {
         id: "sample",

@@ -16,6 +16,22 @@ function effortsOf({ reasoning, thinkingLevelMap: map = {} }) {
   return reasoning ? levels.map((level) => (level === "off" ? "none" : level)) : [];
 }
 
+/** A model that the source gives away has no price there. */
+function pricesOf({ cost }) {
+  const tiers = cost.input > 0 ? [cost, ...(cost.tiers ?? [])] : [];
+  return tiers
+    .map((tier) =>
+      [
+        tier.inputTokensAbove ?? 0,
+        tier.input,
+        tier.cacheRead || tier.input,
+        tier.cacheWrite || tier.input,
+        tier.output,
+      ].join(" "),
+    )
+    .join(", ");
+}
+
 function rowOf(vendor, model) {
   const { compat = {} } = model;
   const features = {
@@ -26,7 +42,15 @@ function rowOf(vendor, model) {
     adaptiveThinking: compat.forceAdaptiveThinking,
   };
   const has = Object.keys(features).filter((name) => features[name]);
-  return [model.id, vendor, model.contextWindow, model.maxTokens, effortsOf(model).join(" "), has.join(" ")];
+  return [
+    model.id,
+    vendor,
+    model.contextWindow,
+    model.maxTokens,
+    effortsOf(model).join(" "),
+    has.join(" "),
+    pricesOf(model),
+  ];
 }
 
 using scratch = mkdtempDisposableSync(join(tmpdir(), "heddle-catalogue-"));
@@ -40,7 +64,15 @@ for (const vendor of VENDORS) {
 }
 const table = {
   source: `${SOURCE} ${version} (${license}), which draws on models.dev`,
-  columns: ["id", "vendor", "window", "output limit", "efforts", "features"],
+  columns: [
+    "id",
+    "vendor",
+    "window",
+    "output limit",
+    "efforts",
+    "features",
+    "prices: input tokens above which they hold, input, cached input, cache write, output",
+  ],
   rows,
 };
 writeFileSync(TABLE, JSON.stringify(table, null, 2));

@@ -8,8 +8,8 @@ import { spawnOriginOf, type Worktree } from "../../src/protocol/thread.ts";
 import type { StoredAgent } from "../../src/store/store.ts";
 import type { SessionReport } from "../session/contract.ts";
 import type { Placement } from "../thread/spawn-request.ts";
+import { Ledger, type Payer } from "./ledger.ts";
 import { Slots } from "./slots.ts";
-import { type Payer, TokenLedger } from "./token-ledger.ts";
 
 export interface AgentNode {
   readonly id: string;
@@ -23,6 +23,7 @@ export interface AgentNode {
   edge: EdgeStatus | null;
   status: AgentStatus;
   since: number;
+  createdAtMs: number;
   /** Pending until its thread exists. It never rejects. */
   spawning: Promise<void> | null;
 }
@@ -37,7 +38,10 @@ export class AgentTree {
   readonly rootId: string;
   readonly nodes = new Map<string, AgentNode>();
   readonly slots = new Slots(() => this.limits.maxThreads ?? this.limits.maxRunning);
-  readonly ledger = new TokenLedger((node) => this.budgetOf(node));
+  readonly ledger = new Ledger((node) => ({
+    tokens: this.budgetOf(node),
+    usd: node.id === this.rootId ? this.limits.maxCostUsd : null,
+  }));
   /** From the root's config. */
   limits: AgentLimits;
   /** How many operations are using it. */
@@ -52,15 +56,21 @@ export class AgentTree {
     this.rootId = rootId;
     this.limits = limits;
     const root = this.#add(null, ROOT_PATH, { id: rootId, role: null, tokenBudget: null });
-    for (const { thread, edge, status, tokens } of stored) {
+    for (const { thread, edge, status, spending } of stored) {
       const origin = spawnOriginOf(thread.source);
       const terms = { id: thread.id, role: origin?.agent_role ?? null, tokenBudget: thread.agent?.tokenBudget ?? null };
       const node =
         origin && thread.id !== rootId
           ? this.#add(this.nodes.get(origin.parent_thread_id) ?? root, origin.agent_path, terms)
           : root;
-      Object.assign(node, { edge, status, since: thread.updatedAtMs, worktree: thread.agent?.worktree ?? null });
-      this.ledger.settle(node, tokens);
+      Object.assign(node, {
+        edge,
+        status,
+        since: thread.updatedAtMs,
+        createdAtMs: thread.createdAtMs,
+        worktree: thread.agent?.worktree ?? null,
+      });
+      this.ledger.settle(node, spending);
     }
   }
 
@@ -71,7 +81,8 @@ export class AgentTree {
   placementOf(node: AgentNode): Placement {
     return {
       ancestorIds: node.ancestors.map(({ id }) => id),
-      budgeted: [node, ...node.ancestors].some((each) => this.budgetOf(each) !== null),
+      budgeted:
+        this.limits.maxCostUsd !== null || [node, ...node.ancestors].some((each) => this.budgetOf(each) !== null),
       dedicatedTo: node.role !== null && this.limits.roles[node.role]?.dedicatedWorker ? node.role : null,
     };
   }
@@ -136,7 +147,7 @@ export class AgentTree {
       path: node.path,
       edge: node.edge,
       ...(session ?? { state: NOT_LOADED_STATE, since: node.since, detail: null }),
-      tokens: this.ledger.tokensOf(node),
+      tokens: this.ledger.spendingOf(node).totalTokens,
       tokenBudget: this.budgetOf(node),
     };
   }
@@ -174,6 +185,7 @@ export class AgentTree {
       edge: parent && "Open",
       status: "pending_init",
       since: Date.now(),
+      createdAtMs: Date.now(),
       spawning: null,
     };
     this.nodes.set(node.id, node);

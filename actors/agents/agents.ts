@@ -1,9 +1,11 @@
 // Agent control: what sessions and clients may do to a subagent tree, and how its threads keep it up to date.
+
 import { composeMail } from "../../src/model/conversation/mail.ts";
 import type { AgentReport, AgentStatus } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { Turn } from "../../src/protocol/items.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
+import { NO_SPENDING, type Price, sum, type Usage, usageOf } from "../../src/protocol/usage.ts";
 import type { AddressedMail } from "../../src/store/store.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { AgentHandle } from "../session/contract.ts";
@@ -52,6 +54,19 @@ export class Agents implements AgentRequests, TreeMembership {
           return tree.reportOf(node, await asked?.catch(logIfBug));
         }),
       );
+    });
+  }
+
+  /** What a thread and its descendants have cost. For one turn, that includes the agents spawned until the next. */
+  async usage(record: ThreadRecord, turnId: string | null): Promise<Usage> {
+    if (turnId !== null && record.ephemeral) throw invalidRequest("An ephemeral thread keeps no usage by turn.");
+    const turn = turnId === null ? null : await this.#services.store.turnSpending(record.id, turnId);
+    return this.trees.use(record, ({ ledger }, top) => {
+      const isOfTurn = ({ createdAtMs }: AgentNode): boolean =>
+        !turn || (createdAtMs >= turn.fromMs && createdAtMs < turn.untilMs);
+      const below = [...top.children.values()].filter(isOfTurn).flatMap(subtreeOf);
+      const all = [turn?.spending ?? ledger.spendingOf(top), ...below.map((node) => ledger.spendingOf(node))];
+      return usageOf(all.reduce(sum, NO_SPENDING));
     });
   }
 
@@ -120,8 +135,8 @@ export class Agents implements AgentRequests, TreeMembership {
     this.trees.ofLoaded(caller)?.slots.release(caller.id);
   }
 
-  reserveTokens(caller: LoadedThread, estimatedInput: number): Promise<number> {
-    return this.trees.use(caller.record, (tree, node) => tree.ledger.reserve(node, estimatedInput));
+  reserveTokens(caller: LoadedThread, estimatedInput: number, price: Price | null): Promise<number> {
+    return this.trees.use(caller.record, (tree, node) => tree.ledger.reserve(node, estimatedInput, price));
   }
 
   review(caller: LoadedThread, action: string, recentUserText: string): ReturnType<AgentRequests["review"]> {
@@ -155,7 +170,7 @@ export class Agents implements AgentRequests, TreeMembership {
   }
 
   noteTokens(thread: LoadedThread): void {
-    this.#withNode(thread, (tree, node) => tree.ledger.settle(node, thread.tokens));
+    this.#withNode(thread, (tree, node) => tree.ledger.settle(node, thread.spending));
   }
 
   /** Frees what a session held in its tree, since one that crashed cannot. */

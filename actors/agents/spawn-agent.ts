@@ -18,7 +18,7 @@ import type { AgentServices } from "./services.ts";
 
 /** A client may also say what a model may not: the child's own instructions, tools and provider. */
 export type ClientSpawnOptions = SpawnOptions &
-  Pick<AgentTerms, "mailAnswers"> &
+  Pick<AgentTerms, "turnLimits" | "mailAnswers"> &
   Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider"> & {
     span?: Span;
   };
@@ -146,6 +146,7 @@ async function requestFor(
       outputSchema: options.output_schema ?? null,
       worktree: node.worktree,
       mailAnswers: options.mailAnswers,
+      turnLimits: options.turnLimits,
     },
     placement: tree.placementOf(node),
     // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.

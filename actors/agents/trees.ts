@@ -72,7 +72,7 @@ export class Trees {
     const tree = new AgentTree(rootId, await this.#limitsOf(rootId), stored, onActivity);
     const [root, node] = [this.#services.threads.get(rootId), tree.nodes.get(rootId) as AgentNode];
     if (root?.openTurnId) tree.setStatus(node, "running");
-    if (root) tree.ledger.settle(node, root.tokens);
+    if (root) tree.ledger.settle(node, root.spending);
     return tree;
   }
 

@@ -1,13 +1,17 @@
 // The connected clients: who hears broadcasts, and what must be undone when one leaves.
 import { notificationLine } from "../../src/protocol/wire.ts";
 import type { Client, Watchable } from "./client.ts";
-import { OpenRequests } from "./open-requests.ts";
+import type { OpenRequests } from "./open-requests.ts";
 
 export class Clients {
-  readonly requests = new OpenRequests();
+  readonly requests: OpenRequests;
   readonly #hearingBroadcasts = new Set<Client>();
   /** An index of the threads' own lists of watchers, which they keep up to date. */
   readonly #watched = new Map<Client, Set<Watchable>>();
+
+  constructor(requests: OpenRequests) {
+    this.requests = requests;
+  }
 
   join(client: Client): void {
     this.#hearingBroadcasts.add(client);

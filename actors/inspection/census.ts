@@ -16,7 +16,8 @@ export interface Census {
 }
 
 function rowOf(thread: LoadedThread, tree: AgentTree | undefined, report: SessionReport, titles: Titles): AgentRow {
-  const { id, record, tokens, config } = thread;
+  const { id, record, config } = thread;
+  const tokens = thread.spending.totalTokens;
   const origin = spawnOriginOf(record.source);
   return {
     threadId: id,

@@ -1,34 +1,28 @@
 // Who decides on an action that the sandbox or policy does not already allow. Only plain consent lets it run.
-import * as z from "zod";
+
 import { CONTEXT_PREFIXES } from "../../src/model/conversation/context.ts";
 import { messageOf } from "../../src/protocol/errors.ts";
+import { annotated } from "../../src/protocol/log.ts";
 import { type ModelItem, textOf } from "../../src/protocol/model-items.ts";
+import { ApprovalAnswer, type Decision } from "../../src/protocol/pending.ts";
 import type { ApprovalRequest } from "../../src/tools/types.ts";
 import type { CallPort, SessionPort } from "./call-ports.ts";
-
-const Decision = z.enum(["accept", "acceptForSession", "decline", "cancel"]);
-type Decision = z.output<typeof Decision>;
-
-const Answer = z.union([
-  z.object({ decision: Decision }).transform(({ decision }) => decision),
-  z.object({ action: Decision }).transform(({ action }) => action),
-  // Heddle keeps no rules file, so consent with an amendment is consent for the session.
-  z
-    .object({ decision: z.object({ acceptWithExecpolicyAmendment: z.object({}) }) })
-    .transform((): Decision => "acceptForSession"),
-]);
 
 const REVIEWED_TEXT_LENGTH = 8000;
 
 async function askUser(
   { asks, spec }: SessionPort,
   { context, item }: CallPort,
-  { method, params }: ApprovalRequest,
+  { method, params, action }: ApprovalRequest,
 ): Promise<Decision> {
   const { turnId, signal } = context;
-  const whole = { threadId: spec.thread.id, turnId, itemId: item.call_id, startedAtMs: Date.now(), ...params };
-  const answer = await asks.askApproval(turnId, method, whole, signal);
-  return ("result" in answer && Answer.safeParse(answer.result).data) || "decline";
+  const [threadId, callId] = [spec.thread.id, item.call_id];
+  const whole = { threadId, turnId, itemId: callId, startedAtMs: Date.now(), ...params };
+  const { decision, ...request } = asks.stored.open({ threadId, turnId, callId, action, method, params: whole });
+  const answer = decision ? { result: { decision } } : await asks.askApproval(request, signal);
+  // Whether a request outlives its turn depends on how that ends.
+  if (!signal.aborted) asks.stored.close(callId);
+  return ("result" in answer && ApprovalAnswer.safeParse(answer.result).data) || "decline";
 }
 
 function recentUserText({ conversation }: SessionPort): string {
@@ -57,11 +51,18 @@ export async function approve(session: SessionPort, call: CallPort, request: App
     session.config.settings.approvalsReviewer === "user"
       ? askUser(session, call, request)
       : askReviewer(session, request);
+  const note = (type: "unapproved" | "mayRun"): void => {
+    if (!request.hasStarted) session.conversation.add(null, annotated({ type, callId: call.item.call_id }));
+  };
+  signal.throwIfAborted();
+  note("unapproved");
   const decision = await call.waitFor("approval", `approval of: ${request.action}`, ask);
+  const consents = decision === "accept" || decision === "acceptForSession";
+  if (consents && !signal.aborted) note("mayRun");
   // The wait may have been long, and the thread may have passed to another writer meanwhile.
   if (!signal.aborted) await session.journal.confirmed();
   if (signal.aborted) return false;
   if (decision === "acceptForSession") for (const key of request.keys) accepted.add(key);
   if (decision === "cancel") call.interruptTurnAfterwards();
-  return decision === "accept" || decision === "acceptForSession";
+  return consents;
 }

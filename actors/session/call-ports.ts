@@ -1,6 +1,7 @@
 // The parts of a session, and of one of its calls, that running a tool needs.
 import type { CallActivity } from "../../machines/session-effects.ts";
 import type { Executor } from "../../src/environment/environment.ts";
+import type { EntryOf } from "../../src/protocol/log.ts";
 import type { CallItem } from "../../src/protocol/model-items.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity } from "../../src/protocol/thread.ts";
@@ -20,6 +21,7 @@ export interface SessionPort {
   readonly transcript: { notify(method: string, params: object): void };
   readonly conversation: {
     readonly history: { readonly items: readonly string[] } | null;
+    add(turnId: null, entry: EntryOf<"context">): void;
     awaitInput(timeoutMs: number, signal: AbortSignal): Promise<boolean>;
   };
   readonly host: { openExecutor(thread: ThreadIdentity): Promise<Executor> };

@@ -10,8 +10,10 @@ import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Item, McpToolResult, ThreadItem, Turn, UserInput } from "../../src/protocol/items.ts";
 import type { Mail, Pending } from "../../src/protocol/log.ts";
 import type { JsonSchema, ModelItem, TokenUsage } from "../../src/protocol/model-items.ts";
+import type { PendingRequest, StoredRequest } from "../../src/protocol/pending.ts";
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity, ThreadStatus } from "../../src/protocol/thread.ts";
+import type { Price, Spending } from "../../src/protocol/usage.ts";
 import type { AddressedMail, Lease } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Attributes } from "../../src/tracing/span.ts";
@@ -29,7 +31,9 @@ export interface SessionSpec {
   history: string[] | null;
   inbox: Pending[];
   usage: TokenUsage | null;
-  tokens: number;
+  spending: Spending;
+  /** The approvals that a turn was waiting for when it was cut short. */
+  requests: StoredRequest[];
   lastTurnId: string | null;
   unfinished: TurnPlan | null;
   /** It must have a slot in its tree before it calls the model. */
@@ -62,12 +66,12 @@ export type SessionUpdate =
   /** Notifications of one method, already as lines. */
   | { type: "lines"; method: string; text: string }
   | { type: "status"; status: ThreadStatus; turnId: string | null }
-  | { type: "requestOpened"; ask: number; method: string; params: object }
+  | { type: "requestOpened"; ask: number; method: string; params: object; pending?: PendingRequest }
   | { type: "requestClosed"; ask: number }
   | { type: "mail"; addressed: AddressedMail; completesTask?: boolean }
   | { type: "turnEnded"; status: AgentStatus }
-  /** A model call is over; `tokens` is the thread's own total. */
-  | { type: "spent"; tokens: number }
+  /** A model call is over; `spending` is the thread's own total. */
+  | { type: "spent"; spending: Spending }
   | { type: "position"; position: StreamPosition }
   /** An idle ephemeral session is past the memory budget. It is no longer counted, until its next turn or `touch`. */
   | { type: "evictable" }
@@ -142,7 +146,7 @@ export interface AgentControl {
   acquireSlot(): Promise<void>;
   releaseSlot(): void;
   /** Returns the most output tokens that the call may ask for. */
-  reserveTokens(estimatedInput: number): Promise<number>;
+  reserveTokens(estimatedInput: number, price: Price | null): Promise<number>;
 }
 
 export interface SessionPeer extends AgentControl {

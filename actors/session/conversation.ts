@@ -6,26 +6,12 @@ import { History, type HistoryEntry } from "../../src/model/conversation/history
 import { annotated, deliveryOf, type LogEntry, type Mail, type Pending } from "../../src/protocol/log.ts";
 import type { ModelItem, TokenCounts, TokenUsage } from "../../src/protocol/model-items.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
+import { NO_TOKENS, type Spending, spendingOf, sum } from "../../src/protocol/usage.ts";
 import type { Store } from "../../src/store/store.ts";
 import { type Deferred, deferred } from "../../src/support/deferred.ts";
 import type { SessionSpec } from "./contract.ts";
 import type { Journal } from "./journal.ts";
 import type { Transcript } from "./transcript.ts";
-
-export const NO_TOKENS: TokenCounts = {
-  totalTokens: 0,
-  inputTokens: 0,
-  cachedInputTokens: 0,
-  cacheWriteInputTokens: 0,
-  outputTokens: 0,
-  reasoningOutputTokens: 0,
-};
-
-function sum(left: TokenCounts, right: TokenCounts): TokenCounts {
-  const total = { ...left };
-  for (const name of Object.keys(NO_TOKENS) as (keyof TokenCounts)[]) total[name] += right[name];
-  return total;
-}
 
 interface Owner {
   readonly host: { readonly store: Pick<Store, "modelHistory"> };
@@ -39,7 +25,8 @@ export class Conversation {
   /** Null while it is in the store only. */
   history: History | null;
   usage: TokenUsage | null;
-  tokens: number;
+  /** Its own calls only, where `usage` includes those of the thread that it was forked from. */
+  spending: Spending;
   readonly inbox: Pending[];
   readonly #session: Owner;
   #additions = 0;
@@ -47,11 +34,11 @@ export class Conversation {
   #mailSeen: Set<string> | null;
   #arrival: Deferred | null = null;
 
-  constructor(session: Owner, { history, usage, tokens, inbox }: SessionSpec) {
+  constructor(session: Owner, { history, usage, spending, inbox }: SessionSpec) {
     this.#session = session;
     this.history = history && History.of(history);
     this.usage = usage;
-    this.tokens = tokens;
+    this.spending = spending;
     this.inbox = inbox;
     this.#mailSeen = inbox.length ? new Set(inbox.map(({ id }) => id)) : null;
   }
@@ -170,11 +157,19 @@ export class Conversation {
   }
 
   /** `last` stands for the size of the history, which after a compaction is not that of the request. */
-  count(turnId: string, spent: TokenCounts, last: TokenCounts, modelContextWindow: number): void {
+  count(turnId: string, spent: TokenCounts, last: TokenCounts, modelContextWindow: number, costUsd?: number): void {
     const { journal, transcript } = this.#session;
-    this.tokens += spent.totalTokens;
+    this.spending = sum(this.spending, spendingOf(spent, costUsd));
+    journal.set({ spending: this.spending });
     this.usage = { total: sum(this.usage?.total ?? NO_TOKENS, spent), last, modelContextWindow };
-    journal.record({ kind: "usage", turnId, usage: this.usage, spent: spent.totalTokens });
+    journal.record({
+      kind: "usage",
+      turnId,
+      usage: this.usage,
+      spent: spent.totalTokens,
+      costUsd,
+      counts: spent === last ? undefined : spent,
+    });
     transcript.notify("thread/tokenUsage/updated", { turnId, tokenUsage: this.usage });
   }
 }

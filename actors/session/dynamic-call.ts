@@ -7,6 +7,12 @@ import { parseArguments } from "../../src/tools/arguments.ts";
 import type { CallPort, SessionPort } from "./call-ports.ts";
 import type { ClientAnswer } from "./contract.ts";
 
+/** A client's answer for a call that it will make only once a person has approved it. */
+const NeedsApproval = z.object({ needsApproval: z.literal(true) });
+const DECLINED: ClientAnswer = {
+  result: { success: false, contentItems: [{ type: "inputText", text: "The call was declined, and did not run." }] },
+};
+
 function resultOf(answer: ClientAnswer): DynamicToolResult {
   const failure = (text: string): DynamicToolResult => ({
     success: false,
@@ -44,9 +50,21 @@ export async function callDynamicTool({ asks }: SessionPort, call: CallPort): Pr
   context.startItem(item);
   const startedAtMs = Date.now();
   const params = { threadId: context.thread.id, turnId: context.turnId, callId, ...named };
-  const answer = await call.waitFor("client", `the client's tool ${tool}`, () =>
-    asks.ask("item/tool/call", params, context.signal),
-  );
+  const ask = (more?: object): Promise<ClientAnswer> =>
+    call.waitFor("client", `the client's tool ${tool}`, () =>
+      asks.ask("item/tool/call", { ...params, ...more }, context.signal),
+    );
+  let answer = await ask();
+  if ("result" in answer && NeedsApproval.safeParse(answer.result).success) {
+    const action = `${namespace ? `${namespace}.` : ""}${tool} ${JSON.stringify(named.arguments)}`;
+    const approved = await context.approve({
+      method: "heddle/tool/requestApproval",
+      params: named,
+      action,
+      keys: [`tool ${action}`],
+    });
+    answer = approved ? await ask({ approved }) : DECLINED;
+  }
   const result = resultOf(answer);
   context.completeItem({
     ...item,

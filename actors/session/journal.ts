@@ -1,7 +1,7 @@
 // Keeps a session's promise that what is acknowledged is committed: each update waits for the changes made before it.
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { LogEntry, Pending } from "../../src/protocol/log.ts";
-import type { AddressedMail, Changes } from "../../src/store/store.ts";
+import type { AddressedMail, Changes, RequestChange } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
 import type { SessionUpdate, StreamPosition } from "./contract.ts";
 
@@ -40,8 +40,14 @@ export class Journal {
     this.#changes().entries.push(entry);
   }
 
-  set(fields: Pick<Changes, "settings" | "agentStatus">): void {
+  set(fields: Pick<Changes, "settings" | "agentStatus" | "spending">): void {
     Object.assign(this.#changes(), fields);
+  }
+
+  changeRequests(change: RequestChange): void {
+    const changes = this.#changes();
+    changes.requests ??= [];
+    changes.requests.push(change);
   }
 
   queue(pending: Pending): void {

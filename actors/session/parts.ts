@@ -25,6 +25,7 @@ export interface SessionParts extends SessionPort {
   readonly conversation: Conversation;
   readonly toolbox: Toolbox;
   send(event: SessionEvent): void;
+  closeRequests(): void;
   /** How the session came to be, the first time that this is asked. */
   takeOrigin(): SessionSpec["origin"] | null;
 }

@@ -13,8 +13,9 @@ import { ModelError } from "../../src/model/types.ts";
 import type { AgentStatus } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import { type Turn, type TurnError, turnError, turnOf } from "../../src/protocol/items.ts";
-import { endOfTurn, type Pending } from "../../src/protocol/log.ts";
+import { annotated, endOfTurn, type Pending } from "../../src/protocol/log.ts";
 import { type CallItem, type JsonSchema, outputFor, textMessage } from "../../src/protocol/model-items.ts";
+import type { TurnLimits } from "../../src/protocol/runtime.ts";
 import { cancellable } from "../../src/support/cancellable.ts";
 import { uuid } from "../../src/support/uuid.ts";
 import { FinalChecks } from "./final-checks.ts";
@@ -52,7 +53,8 @@ export class RunningTurn implements TurnEffects, TurnParts {
   readonly calls = new Set<ToolCall>();
   detail: string | null = null;
   span: RemoteSpan | undefined;
-  readonly #goal: TurnPlan["goal"];
+  /** What is left to do of carrying on a turn that was cut short: making its unapproved calls again, then telling the model. */
+  #resuming: "calls" | "note" | null;
   readonly #startedAtMs = Date.now();
   readonly #sampler: Sampler;
   readonly #compactor = new Compactor(this);
@@ -60,7 +62,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
 
   constructor(session: RunningTurn["session"], { goal, outputSchema }: TurnPlan) {
     this.session = session;
-    this.#goal = goal;
+    this.#resuming = goal === "continue" ? "calls" : null;
     this.outputSchema = outputSchema ?? session.spec.thread.agent?.outputSchema ?? null;
     this.#sampler = new Sampler(this);
     this.#finalChecks = new FinalChecks(this, this.#sampler);
@@ -76,7 +78,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
 
   begin(): void {
     const { session, id: turnId, outputSchema } = this;
-    const { journal, transcript, conversation } = session;
+    const { journal, transcript } = session;
     session.model.forgetProfile();
     if (session.spec.traced) {
       const attributes = {
@@ -94,7 +96,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
       turn: this.view,
       agent: agent ? { rootThreadId, path: session.agentPath } : undefined,
     });
-    if (this.#goal === "continue") conversation.addItems(turnId, [CONTINUE_NOTE]);
+    if (!this.#resuming) session.closeRequests();
   }
 
   needsSlot(): boolean {
@@ -112,7 +114,9 @@ export class RunningTurn implements TurnEffects, TurnParts {
 
   isPrepared(): boolean {
     const { conversation, toolbox, model } = this.session;
-    return conversation.history !== null && toolbox.attaching === null && model.hasProfile();
+    return (
+      this.#resuming !== "calls" && conversation.history !== null && toolbox.attaching === null && model.hasProfile()
+    );
   }
 
   prepare(signal: AbortSignal): Promise<Step> {
@@ -123,7 +127,14 @@ export class RunningTurn implements TurnEffects, TurnParts {
       this.detail = "its MCP servers";
       await cancellable(toolbox.attaching, signal);
       this.detail = `the server of ${model.model} to describe it`;
-      await model.learnProfile();
+      await cancellable(model.learnProfile(), signal);
+      if (this.#resuming === "calls") {
+        this.#resuming = "note";
+        const calls = conversation.loaded.unapprovedCalls();
+        // Under today's settings a call may need no approval, and then a second crash must not repeat it.
+        for (const { call_id: callId } of calls) conversation.add(null, annotated({ type: "mayRun", callId }));
+        this.#sampler.makeCalls(calls, model);
+      }
       return DONE;
     });
   }
@@ -147,6 +158,8 @@ export class RunningTurn implements TurnEffects, TurnParts {
   sample(signal: AbortSignal): Promise<Step> {
     const { conversation, model } = this.session;
     return this.#step(async () => {
+      if (this.#resuming) conversation.addItems(this.id, [CONTINUE_NOTE]);
+      this.#resuming = null;
       conversation.updateContext(this.id);
       this.#sampler.updateEffort(model);
       if (!(await admitInput(this, signal))) return DONE;
@@ -157,7 +170,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
   }
 
   settleTokens(): void {
-    this.session.journal.emit({ type: "spent", tokens: this.session.conversation.tokens });
+    this.session.journal.emit({ type: "spent", spending: this.session.conversation.spending });
   }
 
   canAmend(): boolean {
@@ -190,6 +203,11 @@ export class RunningTurn implements TurnEffects, TurnParts {
     return this.#step(async () => ((await this.#finalChecks.pass(signal)) ? DONE : GO_ON));
   }
 
+  limits(): TurnLimits {
+    const { config, spec } = this.session;
+    return { ...config.runtime.turnLimits, ...spec.thread.agent?.turnLimits };
+  }
+
   retryLimits(): RetryLimits {
     const { config, spec } = this.session;
     const { provider, agents } = config.runtime;
@@ -214,6 +232,7 @@ export class RunningTurn implements TurnEffects, TurnParts {
     const error = ending.status === "failed" ? ending.error : null;
     const end = { status, error, atMs: Date.now() };
     toolbox.endTurn();
+    if (!cutShort) this.session.closeRequests();
     this.span?.end(error?.message ?? null, { "heddle.turn.status": status });
     const undelivered = this.#takeUndelivered(cutShort);
     conversation.record(

@@ -64,8 +64,13 @@ export class Session implements SessionEffects, SessionParts, MemoryHolder {
   }
 
   get asks(): ClientAsks {
-    this.#asks ??= new ClientAsks(this.journal);
+    this.#asks ??= new ClientAsks(this.journal, this.spec.requests);
     return this.#asks;
+  }
+
+  /** For a turn that nobody will carry on. */
+  closeRequests(): void {
+    if (this.#asks || this.spec.requests.length > 0) this.asks.stored.closeAll();
   }
 
   get model(): ModelLink {

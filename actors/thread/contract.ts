@@ -7,6 +7,7 @@ import type { JsonSchema } from "../../src/protocol/model-items.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest, ThreadSettings } from "../../src/protocol/settings.ts";
 import type { ThreadRecord, ThreadStatus } from "../../src/protocol/thread.ts";
+import type { Spending } from "../../src/protocol/usage.ts";
 import type { Lease } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Span } from "../../src/tracing/span.ts";
@@ -50,7 +51,7 @@ export interface LoadedThread extends Watchable {
   readonly openTurnId: string | null;
   readonly lastTurnId: string | null;
   /** What its own model calls have cost. */
-  readonly tokens: number;
+  readonly spending: Spending;
   readonly watchers: ReadonlySet<Client>;
   /** Null between the end of one session and the thread's next use. */
   readonly session: SessionView | null;

@@ -4,6 +4,7 @@ import { HeddleError } from "../../src/protocol/errors.ts";
 import { breakInHistory } from "../../src/protocol/log.ts";
 import type { ThreadSettings } from "../../src/protocol/settings.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
+import { NO_SPENDING } from "../../src/protocol/usage.ts";
 import { type Claim, FIRST_EPOCH, type ForkPoint, type Store } from "../../src/store/store.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import { sharedInTick } from "../../src/support/shared-in-tick.ts";
@@ -17,7 +18,10 @@ const ROOT: Placement = { ancestorIds: [], budgeted: false, dedicatedTo: null };
 const gitInfoAt = sharedInTick(readGitInfo);
 
 export const placementOf = ({ placement, config }: SpawnRequest): Placement =>
-  placement ?? (config.runtime.agents.tokenBudget === null ? ROOT : { ...ROOT, budgeted: true });
+  placement ??
+  (config.runtime.agents.tokenBudget === null && config.runtime.agents.maxCostUsd === null
+    ? ROOT
+    : { ...ROOT, budgeted: true });
 
 /** Claims a stored thread against other processes, which is the only way to read it. A failed `load` gives it back. */
 export async function withClaim<Result>(
@@ -67,7 +71,8 @@ export function specOf(record: ThreadRecord, request: SpawnRequest, traced: bool
     history: modelHistoryOf(history),
     inbox: claim?.inbox ?? inbox ?? [],
     usage,
-    tokens: claim?.tokens ?? 0,
+    spending: claim?.spending ?? NO_SPENDING,
+    requests: claim?.requests ?? [],
     lastTurnId: lastTurn?.id ?? (history.type === "forked" ? history.base?.lastTurnId : null) ?? null,
     unfinished: lastTurn?.cutShort ? { goal: "continue", outputSchema: lastTurn.outputSchema } : null,
     queued: spawnOriginOf(record.source) !== null,

@@ -77,8 +77,14 @@ export class Relay {
     this.#pausing?.reject(failure ?? new HeddleError("shutting_down", "The thread is closing."));
   }
 
-  #ask({ ask, method, params }: SessionUpdate & { type: "requestOpened" }): void {
-    const id = this.#requests.ask(this.#thread, method, params, (answer) => this.#session.cast("answer", ask, answer));
+  #ask({ ask, method, params, pending }: SessionUpdate & { type: "requestOpened" }): void {
+    const id = this.#requests.ask(
+      this.#thread,
+      method,
+      params,
+      (answer) => this.#session.cast("answer", ask, answer),
+      pending,
+    );
     this.#requestIds = (this.#requestIds ?? new Map()).set(ask, id);
   }
 

@@ -1,9 +1,11 @@
 // All that a thread needs from the rest of the server.
+
 import type { ConfigLoader } from "../../src/config/config-loader.ts";
 import type { AgentStatus, SpawnOptions } from "../../src/protocol/agents.ts";
 import type { HeddleError } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { ThreadRecord } from "../../src/protocol/thread.ts";
+import type { Price } from "../../src/protocol/usage.ts";
 import type { AddressedMail, Store } from "../../src/store/store.ts";
 import type { Span, Tracing } from "../../src/tracing/span.ts";
 import type { Clients } from "../clients/clients.ts";
@@ -33,7 +35,7 @@ export interface AgentRequests {
   list(caller: LoadedThread, pathPrefix: string | null): Promise<AgentHandle[]>;
   takeSlot(caller: LoadedThread): Promise<void>;
   releaseSlot(caller: LoadedThread): void;
-  reserveTokens(caller: LoadedThread, estimatedInput: number): Promise<number>;
+  reserveTokens(caller: LoadedThread, estimatedInput: number, price: Price | null): Promise<number>;
   review(caller: LoadedThread, action: string, recentUserText: string): ReturnType<SessionPeer["review"]>;
 }
 

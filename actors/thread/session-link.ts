@@ -1,8 +1,10 @@
 // The main thread's end of one session: what it hears from the session, and what the session may ask of it.
+
 import type { McpToolInfo } from "../../src/extensions/mcp/offer.ts";
 import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { McpServerConfig } from "../../src/protocol/runtime.ts";
+import type { Price } from "../../src/protocol/usage.ts";
 import type { Lease } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
 import { logIfBug } from "../../src/support/log.ts";
@@ -146,8 +148,8 @@ export class SessionLink implements SessionPeer, SessionHandle {
     this.#services.agents.releaseSlot(this.thread);
   }
 
-  reserveTokens(estimatedInput: number): Promise<number> {
-    return this.#services.agents.reserveTokens(this.thread, estimatedInput);
+  reserveTokens(estimatedInput: number, price: Price | null): Promise<number> {
+    return this.#services.agents.reserveTokens(this.thread, estimatedInput, price);
   }
 
   review(action: string, recentUserText: string): ReturnType<SessionPeer["review"]> {

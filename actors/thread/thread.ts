@@ -1,4 +1,5 @@
 // The thread actor: the only writer of a loaded thread's config, status and watchers, and of which session it has.
+
 import { messageOf, shuttingDown, threadNotFound } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { Turn } from "../../src/protocol/items.ts";
@@ -6,6 +7,7 @@ import type { Mail } from "../../src/protocol/log.ts";
 import type { ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
 import { IDLE, NOT_LOADED, type ThreadRecord, type ThreadStatus } from "../../src/protocol/thread.ts";
+import { NO_SPENDING, type Spending } from "../../src/protocol/usage.ts";
 import { notificationLine } from "../../src/protocol/wire.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
@@ -31,7 +33,7 @@ export class ThreadActor implements Owner {
   status = IDLE;
   openTurnId: string | null = null;
   lastTurnId: string | null = null;
-  tokens = 0;
+  spending: Spending = NO_SPENDING;
   readonly #services: ThreadServices;
   readonly #life: Lifecycle;
 
@@ -213,8 +215,8 @@ export class ThreadActor implements Owner {
         agents.noteStatus(this, event.status);
         return;
       case "spent":
-        totals.tokens += event.tokens - this.tokens;
-        this.tokens = event.tokens;
+        totals.tokens += event.spending.totalTokens - this.spending.totalTokens;
+        this.spending = event.spending;
         agents.noteTokens(this);
         return;
       case "evictable":
@@ -230,9 +232,9 @@ export class ThreadActor implements Owner {
     if (!this.internal) this.#services.clients.broadcast("thread/status/changed", { threadId: this.id, status });
   }
 
-  noteSessionStart(record: ThreadRecord, { tokens, lastTurnId }: SessionSpec): void {
+  noteSessionStart(record: ThreadRecord, { spending, lastTurnId }: SessionSpec): void {
     this.record = record;
-    this.tokens = tokens;
+    this.spending = spending;
     this.lastTurnId = lastTurnId;
   }
 

@@ -53,6 +53,9 @@ const exec = program
   .option("-i, --image <file>", "attach an image to the prompt", repeated)
   .option("--skip-git-repo-check", "allow a folder outside a git repository")
   .option("--ephemeral", "store nothing")
+  .option("--max-steps <count>", "fail the turn after this many model calls")
+  .option("--timeout <seconds>", "fail the turn after this long")
+  .option("--max-cost-usd <dollars>", "make no model call that could take the thread and its subagents past this")
   .option("--thread-source <label>", "label a new thread")
   .option("--output-schema <file>", "a JSON Schema that the last message must fit")
   .option("-o, --output-last-message <file>", "also write the last message to this file")
@@ -68,7 +71,7 @@ exec
   .command("resume")
   .description("run one more turn of a stored thread")
   .argument("[thread]", "its id or name")
-  .argument("[prompt]", "by default, or with -, it is read from stdin")
+  .argument("[prompt]", "by default, or with -, it is read from stdin; with none, a turn that was cut short goes on")
   .option("--last", "take the newest thread of this folder")
   .option("--all", "with --last, that of any folder")
   .action(async (_thread, _prompt, _, command: Command) =>
@@ -97,6 +100,24 @@ inspector("tree")
   .action(async (id: string, _, command: Command) =>
     (await import("./tree.ts")).runTree(id, command.optsWithGlobals()),
   );
+
+const approvals = inspector("approvals")
+  .description("list the approvals that agents are waiting for")
+  .option("--thread <id>", "only those of this thread or tree")
+  .action(async (_, command: Command) => (await import("./approvals.ts")).listApprovals(command.optsWithGlobals()));
+
+for (const [name, decision] of [
+  ["approve", "accept"],
+  ["decline", "decline"],
+] as const) {
+  approvals
+    .command(name)
+    .description(`${name} waiting requests, whether or not their process still runs`)
+    .argument("<id...>")
+    .action(async (ids: string[], _, command: Command) =>
+      (await import("./approvals.ts")).answerApprovals(ids, decision, command.optsWithGlobals()),
+    );
+}
 
 client("dashboard")
   .description("serve a page that shows every agent's state machine, live")

@@ -50,6 +50,7 @@ export function agentLimitsOf(stack: Stack): AgentLimits {
     maxDepth: heddle?.agents?.max_depth ?? 4,
     maxTotal: agents?.enabled === false ? 0 : (heddle?.agents?.max_total ?? 256),
     tokenBudget: heddle?.agents?.token_budget ?? null,
+    maxCostUsd: heddle?.agents?.max_cost_usd ?? null,
     rateLimitPatienceMs: toMs(heddle?.agents?.rate_limit_patience_secs ?? 300),
     roles: Object.fromEntries([...tables].map(([name, table]) => [name, roleOf(table)])),
   };

@@ -1,4 +1,4 @@
-import type { RuntimeConfig, ShellEnvironmentPolicy } from "../protocol/runtime.ts";
+import type { ModelOverride, RuntimeConfig, ShellEnvironmentPolicy } from "../protocol/runtime.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import { agentLimitsOf } from "./agents.ts";
 import { hooksForThread } from "./hooks.ts";
@@ -13,11 +13,21 @@ import { skillsOf } from "./skills.ts";
 import type { Stack } from "./stack.ts";
 
 function modelOverridesOf({ heddle }: Config): RuntimeConfig["modelOverrides"] {
-  const entries = Object.entries(heddle?.models ?? {}).map(([model, table]) => [
-    model,
-    { toolStyle: table.tool_style, images: table.images, maxOutputTokens: table.max_output_tokens },
-  ]);
-  return Object.fromEntries(entries);
+  const overrides = new Map<string, ModelOverride>();
+  for (const [model, table] of Object.entries(heddle?.models ?? {}))
+    overrides.set(model, {
+      toolStyle: table.tool_style,
+      images: table.images,
+      maxOutputTokens: table.max_output_tokens,
+    });
+  for (const [model, { input, cached_input = input, cache_write = input, output }] of Object.entries(
+    heddle?.prices ?? {},
+  ))
+    overrides.set(model, {
+      ...overrides.get(model),
+      price: { input, cachedInput: cached_input, cacheWrite: cache_write, output },
+    });
+  return Object.fromEntries(overrides);
 }
 
 function shellEnvironmentOf(config: Config): ShellEnvironmentPolicy {
@@ -62,6 +72,10 @@ export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise
     verbosity: config.model_verbosity ?? null,
     modelOverrides: modelOverridesOf(config),
     toolOutputTokenLimit: config.tool_output_token_limit ?? 10_000,
+    turnLimits: {
+      maxSteps: config.heddle?.max_steps,
+      timeoutMs: config.heddle?.turn_timeout_secs && toMs(config.heddle.turn_timeout_secs),
+    },
     compactPrompt: config.compact_prompt?.trim() || (readNamedFile(stack, "experimental_compact_prompt_file") ?? null),
     unloadDelayMs: toMs(config.thread_unload_delay_secs ?? 60),
     userInstructions: await userInstructionsOf(stack, project),

@@ -16,7 +16,8 @@ const textByName = z.record(name, name).optional();
 const flag = z.boolean().optional();
 const count = z.int().nonnegative().optional();
 const positive = z.int().positive().optional();
-const amount = z.number().nonnegative().optional();
+const dollars = z.number().nonnegative();
+const amount = dollars.optional();
 const delayMs = z.int().positive().max(MAX_DELAY_MS).optional();
 const httpUrl = z.url({ protocol: /^https?$/, error: "must be an http or https URL" }).optional();
 const anyTable = z.record(name, z.unknown()).optional();
@@ -97,6 +98,11 @@ export const HeddleTable = z.object({
     )
     .optional(),
   sandbox: z.object({ read: texts, max_processes: positive, max_memory_mb: positive, mask_secrets: flag }).optional(),
+  prices: z
+    .record(name, z.object({ input: dollars, cached_input: amount, cache_write: amount, output: dollars }))
+    .optional(),
+  max_steps: positive,
+  turn_timeout_secs: z.number().positive().optional(),
   mcp: z.object({ shared: texts }).optional(),
   agents: z
     .object({
@@ -104,6 +110,7 @@ export const HeddleTable = z.object({
       max_depth: count,
       max_total: count,
       token_budget: positive,
+      max_cost_usd: amount,
       rate_limit_patience_secs: amount,
       roles: z.record(name, RoleTable).optional(),
     })

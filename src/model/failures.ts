@@ -73,7 +73,7 @@ function lastingFailure(detail: Detail, isRefusal: boolean): ModelFailure | unde
 const bounded = (waitMs: number): number | undefined =>
   Number.isNaN(waitMs) ? undefined : Math.min(Math.max(Math.ceil(waitMs), 0), MAX_RETRY_AFTER_MS);
 
-function retryAfterOf({ "retry-after-ms": ms, "retry-after": after }: IncomingHttpHeaders): number | undefined {
+export function retryAfterOf({ "retry-after-ms": ms, "retry-after": after }: IncomingHttpHeaders): number | undefined {
   if (ms && Number(ms) >= 0) return bounded(Number(ms));
   if (!after) return undefined;
   return bounded(Number.isNaN(Number(after)) ? Date.parse(after) - Date.now() : Number(after) * 1000);

@@ -8,6 +8,7 @@ import type { Provider } from "../protocol/runtime.ts";
 import { headersOf, keyOf, urlOf, withoutSecrets } from "./endpoint.ts";
 import { readReply } from "./exchange.ts";
 import { ConnectionFailure, finalFailure, HttpFailure } from "./failures.ts";
+import { Pacer, type Verdict } from "./pacer.ts";
 import { responses } from "./responses/wire.ts";
 import { dropIdleSockets, makeRoom, type Route, routeTo } from "./routes.ts";
 import { releaseSocket, reserveSocket } from "./sockets.ts";
@@ -28,6 +29,8 @@ const WIRES: Record<Provider["wireApi"], () => Wire | Promise<Wire>> = {
   chat: async () => (await import("./chat/wire.ts")).chat,
   anthropic: async () => (await import("./anthropic/wire.ts")).anthropic,
 };
+
+const pacers = new Map<string, Pacer>();
 
 interface Call {
   provider: Provider;
@@ -87,12 +90,13 @@ function open({ route, url, key, provider, wire, request }: Call, body: Body): C
 }
 
 /** Takes over a reserved socket. The body is built only now, so that a queued request holds no copy of the history. */
-function send(call: Call): Promise<ModelReply> {
+function send(call: Call, verdict: Verdict): Promise<ModelReply> {
   const { provider, url, listener, signal } = call;
   try {
     signal.throwIfAborted();
     const { body, decoder } = call.wire.prepare(call.request, guarded(listener, signal));
     const request = open(call, body).once("close", releaseSocket);
+    request.once("response", ({ statusCode, headers }) => verdict(statusCode, headers));
     for (const piece of body) request.write(piece);
     request.end();
     const idleTimeoutMs = provider.streamIdleTimeoutMs;
@@ -103,16 +107,33 @@ function send(call: Call): Promise<ModelReply> {
   }
 }
 
+/** Vendors count requests by model. */
+async function awaitTurn({ url, request, listener, signal }: Call): Promise<Verdict> {
+  const pacer = pacers.getOrInsertComputed(`${url.origin} ${request.model}`, () => new Pacer());
+  const admitted = pacer.admit(signal);
+  if (!(admitted instanceof Promise) || !pacer.isLimited) return admitted;
+  listener.rateLimited?.(true);
+  const verdict = await admitted;
+  listener.rateLimited?.(false);
+  return verdict;
+}
+
 async function sendAfresh(call: Call): Promise<ModelReply> {
   const { provider, signal } = call;
   let staleSockets = 0;
   let staleKeys = 0;
   let starvedMs = 0;
   for (;;) {
+    // The socket comes first, so that trees take turns however many requests each has.
     await reserveSocket(call.request.caller.sessionId, signal);
+    const verdict = await awaitTurn(call).catch((error: unknown) => {
+      releaseSocket();
+      throw error;
+    });
     try {
-      return await send(call);
+      return await send(call, verdict);
     } catch (error) {
+      verdict();
       const { code, reusedSocket } = error instanceof ConnectionFailure ? error : {};
       if (reusedSocket && staleSockets++ < MAX_STALE_SOCKETS) {
         // The pool hands out its newest connection, so the others have been idle longer still.

@@ -38,6 +38,8 @@ export interface ModelListener {
   itemDone(item: ModelItem & { id: string }): void;
   /** Asked after each chunk. While the promise is pending the stream is not read, and cannot time out. */
   backpressure(): Promise<void> | undefined;
+  /** Is told when the request waits its turn under a rate limit, and when it no longer does. */
+  rateLimited?(waiting: boolean): void;
 }
 
 export interface ModelReply {

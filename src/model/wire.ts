@@ -6,7 +6,7 @@ import { brokenStream } from "./failures.ts";
 import { isObject, parseJson } from "./json.ts";
 import type { ModelListener, ModelReply, ModelRequest } from "./types.ts";
 
-export type ReplySink = Omit<ModelListener, "backpressure">;
+export type ReplySink = Omit<ModelListener, "backpressure" | "rateLimited">;
 
 /** Turns the events of one reply into items and deltas. */
 export interface Decoder {

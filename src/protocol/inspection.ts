@@ -9,6 +9,7 @@ export const APPROVAL_METHODS = [
   "item/commandExecution/requestApproval",
   "item/fileChange/requestApproval",
   "mcpServer/elicitation/request",
+  "heddle/tool/requestApproval",
 ];
 
 export interface Transition {

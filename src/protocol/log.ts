@@ -1,6 +1,6 @@
 // A thread's history is an append-only log of these entries. It holds the client's view and the model's side by side.
 import { type Item, type ThreadItem, type TurnError, type TurnOutcome, wordsOf } from "./items.ts";
-import { type JsonSchema, type ModelItem, type TokenUsage, textMessage } from "./model-items.ts";
+import { type JsonSchema, type ModelItem, type TokenCounts, type TokenUsage, textMessage } from "./model-items.ts";
 
 export type LogEntry =
   | { kind: "turnStarted"; turnId: string; atMs: number; outputSchema?: JsonSchema }
@@ -15,7 +15,14 @@ export type LogEntry =
   /** The model's history starts afresh with the entries that follow. */
   | { kind: "compacted" }
   /** `spent` is what this entry adds to the thread's own count, against which budgets are held. */
-  | { kind: "usage"; turnId: string; usage: TokenUsage; spent: number };
+  | {
+      kind: "usage";
+      turnId: string;
+      usage: TokenUsage;
+      spent: number;
+      costUsd?: number /** What was spent, where `usage.last` is not that. */;
+      counts?: TokenCounts;
+    };
 
 /** Input that is in the client's view, but that no UserPromptSubmit hook had seen when its turn ended. */
 export interface WithheldInput {
@@ -33,6 +40,8 @@ export type Annotation =
   | { type: "effort"; effort: string }
   /** The provider refused the history as it stands here. */
   | { type: "refused" }
+  /** An open call has done nothing yet, and waits for approval; or it may take effect from here on. */
+  | { type: "unapproved" | "mayRun"; callId: string }
   /** A subagent was forked here, so the calls that are open go on in its parent. */
   | { type: "spawned" };
 

@@ -2,6 +2,7 @@
 import type { SandboxMode } from "./sandbox-mode.ts";
 import type { SandboxConfig } from "./sandbox-rules.ts";
 import type { ThreadSettings } from "./settings.ts";
+import type { Price } from "./usage.ts";
 
 /** A program that prints a provider's key. */
 export interface AuthCommand {
@@ -108,6 +109,7 @@ export interface AgentLimits {
   maxDepth: number;
   maxTotal: number;
   tokenBudget: number | null;
+  maxCostUsd: number | null;
   /** How long a subagent keeps backing off from 429s before its turn fails. */
   rateLimitPatienceMs: number;
   roles: Record<string, AgentRole>;
@@ -117,6 +119,13 @@ export interface ModelOverride {
   toolStyle?: "native" | "functions";
   images?: boolean;
   maxOutputTokens?: number;
+  price?: Price;
+}
+
+/** Past these a turn fails. */
+export interface TurnLimits {
+  maxSteps?: number;
+  timeoutMs?: number;
 }
 
 export interface RuntimeConfig {
@@ -128,6 +137,7 @@ export interface RuntimeConfig {
   /** What the config says of some models, above what the catalogue and their servers say. */
   modelOverrides: Record<string, ModelOverride>;
   toolOutputTokenLimit: number;
+  turnLimits: TurnLimits;
   compactPrompt: string | null;
   unloadDelayMs: number;
   /** AGENTS.md files, from the most general to the most specific. */

@@ -1,7 +1,9 @@
 // A thread as it is stored, and as clients see it.
+
 import * as z from "zod";
 import { type Turn, toSeconds } from "./items.ts";
 import type { TokenUsage } from "./model-items.ts";
+import type { TurnLimits } from "./runtime.ts";
 import type { Environment, ThreadSettings } from "./settings.ts";
 import { CODEX_VERSION } from "./version.ts";
 
@@ -84,6 +86,8 @@ export interface AgentTerms {
   worktree: Worktree | null;
   /** False when the client that spawned it takes its answers, and its parent is not to be mailed them. */
   mailAnswers?: boolean;
+  /** These replace the config's. */
+  turnLimits?: TurnLimits;
 }
 
 /** What never changes about a thread. */

@@ -8,6 +8,7 @@ import { forkMethods } from "./methods/fork.ts";
 import { initializeMethods } from "./methods/initialize.ts";
 import { inspectMethods } from "./methods/inspect.ts";
 import { mcpMethods } from "./methods/mcp.ts";
+import { pendingMethods } from "./methods/pending.ts";
 import { projectMethods } from "./methods/projects.ts";
 import { readingMethods } from "./methods/reading.ts";
 import { resumeMethods } from "./methods/resume.ts";
@@ -26,6 +27,7 @@ export const methods = {
   ...changeMethods,
   ...projectMethods,
   ...agentMethods,
+  ...pendingMethods,
   ...inspectMethods,
   ...mcpMethods,
   ...configMethods,

@@ -5,8 +5,10 @@ import type { JsonText } from "../protocol/json-text.ts";
 import type { LogEntry, Mail, Pending } from "../protocol/log.ts";
 import type { JsonSchema, TokenUsage } from "../protocol/model-items.ts";
 import type { Page, PageRequest } from "../protocol/paging.ts";
+import type { Decision, PendingRequest, StoredRequest } from "../protocol/pending.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import type { GitInfo, SourceKind, ThreadRecord, ThreadSummary } from "../protocol/thread.ts";
+import type { Spending } from "../protocol/usage.ts";
 
 /** The right to write one thread. Each claim raises the epoch, which shuts out every earlier writer. */
 export interface Lease {
@@ -57,6 +59,18 @@ export interface Changes {
   sent?: AddressedMail[];
   settings?: ThreadSettings;
   agentStatus?: AgentStatus;
+  /** The thread's new total. */
+  spending?: Spending;
+  requests?: RequestChange[];
+}
+
+export type RequestChange = { save: PendingRequest } | { remove: string };
+
+/** `untilMs` is when the next turn began. */
+export interface TurnSpending {
+  spending: Spending;
+  fromMs: number;
+  untilMs: number;
 }
 
 export interface Claim {
@@ -65,7 +79,8 @@ export interface Claim {
   inbox: Pending[];
   head: number;
   /** What its own model calls have cost. */
-  tokens: number;
+  spending: Spending;
+  requests: StoredRequest[];
   lastTurn: { id: string; outputSchema: JsonSchema | null; cutShort: boolean } | null;
 }
 
@@ -117,7 +132,7 @@ export interface StoredAgent {
   edge: EdgeStatus | null;
   status: AgentStatus;
   /** Its own model calls only, reverted ones included. */
-  tokens: number;
+  spending: Spending;
   /** A crash ended its newest turn, or came before a task that it was sent could start. */
   cutShort: boolean;
 }
@@ -176,6 +191,14 @@ export interface Store {
   /** The undelivered mail of a tree. */
   mail(rootId: string): Promise<AddressedMail[]>;
   isUndelivered(threadId: string, mailId: string): Promise<boolean>;
+  turnSpending(threadId: string, turnId: string): Promise<TurnSpending>;
+
+  /** The approvals that have no decision, oldest first: all, or those of one thread or tree. */
+  openRequests(threadId: string | null): Promise<PendingRequest[]>;
+  /** False if no such approval is open. */
+  decideRequest(id: string, decision: Decision): Promise<boolean>;
+  /** The decisions that no session has acted on yet. */
+  decidedRequests(): Promise<{ id: string; decision: Decision }[]>;
 
   /** `created` is false when the key has been used before. */
   createProject(

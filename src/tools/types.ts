@@ -4,13 +4,19 @@ import type { ThreadConfig } from "../protocol/runtime.ts";
 import type { ThreadIdentity } from "../protocol/thread.ts";
 
 export interface ApprovalRequest {
-  method: "item/commandExecution/requestApproval" | "item/fileChange/requestApproval" | "mcpServer/elicitation/request";
+  method:
+    | "item/commandExecution/requestApproval"
+    | "item/fileChange/requestApproval"
+    | "mcpServer/elicitation/request"
+    | "heddle/tool/requestApproval";
   /** The request's own fields; the session adds `threadId`, `turnId`, `itemId` and `startedAtMs`. */
   params: Record<string, unknown>;
   /** All that would be done, for an automatic reviewer and for whoever asks why the thread waits. */
   action: string;
   /** After `acceptForSession`, a request whose keys have all been accepted is not asked again. */
   keys: string[];
+  /** The call has had effects already, so after a restart it is not made again. */
+  hasStarted?: boolean;
 }
 
 /** What tools and hooks may do within a turn. */

@@ -105,6 +105,29 @@ test("a subagent's command waits for the page's approval, and a declined change 
   expect(existsSync(join(site.cwd, "refused.txt"))).toBe(false);
 });
 
+test("approvals that a killed server left are answered on the first page, and a double click answers only one", async () => {
+  const escalated = (cmd: string) =>
+    shell(cmd, { sandbox_permissions: "require_escalated", justification: "To write." });
+  const site = await agentSite({ "/root": [[escalated("touch one"), escalated("touch two")]] });
+  const killed = await site.launch();
+  killed.onRequest = () => forever;
+  await killed.begin(await killed.start({ approvalPolicy: "on-request", sandbox: "read-only" }));
+  await killed.waitFor(
+    "item/commandExecution/requestApproval",
+    () => killed.seen("item/commandExecution/requestApproval").length === 2,
+  );
+  await killed.kill();
+
+  const { client, url } = await serve(site);
+  const page = await visit(url);
+  const request = (text: string) => page.region("Approvals").locator(".approval").filter({ hasText: text });
+  await request("touch one").getByRole("button", { name: "Approve" }).dblclick();
+  const open = async () => (await client.call("heddle/pending/list")).data.map(({ action }) => action);
+  await eventually(open).toEqual([expect.stringContaining("touch two")]);
+  await request("touch two").getByRole("button", { name: "Decline" }).click();
+  await eventually(open).toEqual([]);
+});
+
 test("the keyboard finds an agent, whose subtree alone is interrupted and then given another task", async () => {
   const wait = collab("wait_agent", { timeout_ms: 600_000 });
   const site = await agentSite({

@@ -35,6 +35,7 @@ async function session(answers = {}) {
     facts: {
       ...Object.fromEntries(guards.split(" ").map((name) => [name, () => is[name] ?? false])),
       retryLimits: () => ({ maxSilentRetries: 1, maxRetries: 1, rateLimitPatienceMs: 0, ...(answers as any).limits }),
+      limits: () => (answers as any).limits ?? {},
       callsMade,
     },
     input: (effects) => ({ effects: { ...effects, newTurn: () => effects }, unfinished: null }),
@@ -185,4 +186,19 @@ test("only an idle session counts against the memory budget, or hibernates", asy
   expect(args.countAsIdle).toEqual([true]);
   send("hibernate");
   expect([step(), args.countAsIdle]).toEqual(["Hibernated", [false]]);
+});
+
+test("a turn's time starts at its first request, not in the queue, and ends with the turn", async () => {
+  const { start, finish, wait, step, args, count } = await session({ needsSlot: true, limits: { timeoutMs: 1000 } });
+  start();
+  wait(5000);
+  await finish("acquireSlot");
+  wait(999);
+  await finish("sample", DONE);
+  start();
+  await finish("acquireSlot");
+  wait(999);
+  expect([step(), count("end")]).toEqual(["Sampling", 1]);
+  wait(1);
+  expect(args.end![0].error.message).toMatch(/timeout of 1 s/);
 });

@@ -1,7 +1,9 @@
 // What every store must do. Each engine runs this same suite.
+
 import { randomUUID } from "node:crypto";
 import { expect, test } from "vitest";
 import { parseText } from "../../src/protocol/json-text.ts";
+import { NO_TOKENS } from "../../src/protocol/usage.ts";
 import type { Store } from "../../src/store/store.ts";
 
 export interface Backend {
@@ -60,7 +62,12 @@ export const opening = (turnId: string, text = turnId, ...more): any[] => [
 export const turnOf = (turnId: string, text = turnId, ...more): any[] => [
   ...opening(turnId, text, ...more),
   { kind: "item", turnId, item: { type: "agentMessage", id: randomUUID(), text: "ok" } },
-  { kind: "usage", turnId, usage: { total: { totalTokens: 5 } }, spent: 5 },
+  {
+    kind: "usage",
+    turnId,
+    usage: { total: { totalTokens: 5 }, last: { ...NO_TOKENS, totalTokens: 5, inputTokens: 5 } },
+    spent: 5,
+  },
   { kind: "turnEnded", turnId, atMs: ++clock, status: "completed", error: null },
 ];
 
@@ -161,6 +168,30 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     await expect(store.append(child.lease, { entries: [] })).rejects.toThrow("taken over");
   });
 
+  check("an approval is listed until it is decided, is decided once, and goes with its thread", async (store) => {
+    const { id, lease } = await create(store, recordOf(), [{ kind: "turnStarted", turnId: "t", atMs: 1 }]);
+    const request = {
+      id: `approval of ${id}`,
+      threadId: id,
+      turnId: "t",
+      callId: "c",
+      action: "a",
+      method: "m",
+      params: {},
+      askedAtMs: 1,
+    };
+    await store.append(lease, { entries: [], requests: [{ save: request }] });
+    expect(await store.openRequests(id)).toEqual([request]);
+    expect([await store.decideRequest(request.id, "accept"), await store.decideRequest(request.id, "decline")]).toEqual(
+      [true, false],
+    );
+    await store.append(lease, { entries: [], requests: [{ save: request }] });
+    expect(await store.openRequests(id)).toEqual([]);
+    expect((await store.claim(id)).requests).toEqual([{ ...request, decision: "accept" }]);
+    await store.delete([id]);
+    expect(await store.decidedRequests()).toEqual([]);
+  });
+
   check("a tree lists parents first, with edges, tokens and waiting tasks", async (store) => {
     const root = await create(store, recordOf(), turnOf("a"));
     const child = await create(store, childOf(root));
@@ -168,7 +199,7 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     await store.append(root.lease, { entries: [], sent: [{ to: child.id, mail: mailOf("task", true) }] });
     await store.setEdges([grandchild.id], "Closed");
     expect(await store.tree(root.id)).toMatchObject([
-      { thread: { id: root.id }, edge: null, tokens: 5, cutShort: false },
+      { thread: { id: root.id }, edge: null, spending: { inputTokens: 5, unpricedTokens: 5 }, cutShort: false },
       { thread: { id: child.id }, edge: "Open", cutShort: true },
       { thread: { id: grandchild.id }, edge: "Closed" },
     ]);
@@ -285,7 +316,7 @@ export function storeContract(makeBackend: () => Promise<Backend>) {
     expect(await listed(store)).toEqual([]);
     expect(await store.publish(staged, record)).toBe(true);
     expect(await store.publish(await store.stage(record), record)).toBe(false);
-    expect(await store.claim(record.id)).toMatchObject({ tokens: 5, head: 6 });
+    expect(await store.claim(record.id)).toMatchObject({ spending: { totalTokens: 5 }, head: 6 });
     await store.append(await store.stage(recordOf()), { entries: turnOf("b") });
     await store.die();
     await (await backend.open()).stage(recordOf());

@@ -10,9 +10,9 @@ import { charsIn } from "../../../src/model/conversation/tokens.ts";
 import { ModelError, type ModelListener } from "../../../src/model/types.ts";
 import type { Item } from "../../../src/protocol/items.ts";
 import { isCall, type ToolSpec, textMessage, textOf } from "../../../src/protocol/model-items.ts";
+import { NO_TOKENS } from "../../../src/protocol/usage.ts";
 import { ignore } from "../../../src/support/deferred.ts";
 import { uuid } from "../../../src/support/uuid.ts";
-import { NO_TOKENS } from "../conversation.ts";
 import type { TurnParts } from "../parts.ts";
 import type { ModelLink } from "./model-link.ts";
 
@@ -144,6 +144,7 @@ export class Compactor {
         answer.spent,
         conversation.usage?.last ?? NO_TOKENS,
         link.settings.usableWindow,
+        link.costOf(answer.spent),
       );
     link.requireWhole(answer);
     return called ? null : summary.trim() ? summary : noSummary();

@@ -1,5 +1,6 @@
 // A session's way to its model: what it has learnt of that model, and the one function that calls it.
 import type { ModelProfile } from "../../../src/model/catalogue/catalogue.ts";
+import { priceFor } from "../../../src/model/catalogue/prices.ts";
 import type { OptionalSetting } from "../../../src/model/conversation/amendments.ts";
 import { BASE_INSTRUCTIONS } from "../../../src/model/conversation/base-instructions.ts";
 import { overflow } from "../../../src/model/failures.ts";
@@ -8,8 +9,8 @@ import { byIdentity } from "../../../src/model/wire.ts";
 import { HeddleError, messageOf } from "../../../src/protocol/errors.ts";
 import type { TokenCounts, ToolSpec } from "../../../src/protocol/model-items.ts";
 import { spawnOriginOf } from "../../../src/protocol/thread.ts";
+import { costOf, NO_TOKENS, type Price } from "../../../src/protocol/usage.ts";
 import { cancellable } from "../../../src/support/cancellable.ts";
-import { NO_TOKENS } from "../conversation.ts";
 import type { SessionParts, TurnParts } from "../parts.ts";
 import { ContextMeter, type Preamble } from "./context-meter.ts";
 import { type ModelSettings, modelSettingsOf } from "./model-settings.ts";
@@ -81,6 +82,12 @@ export class ModelLink {
     return this.meter.expected(loaded, usage?.last, this.preamble, pending);
   }
 
+  /** Undefined if the model's price is not known. */
+  costOf(counts: TokenCounts): number | undefined {
+    const price = this.#priceFor(counts.inputTokens);
+    return price ? costOf(counts, price) : undefined;
+  }
+
   warn(message: string): void {
     this.#session.transcript.notify("warning", { message });
   }
@@ -110,8 +117,14 @@ export class ModelLink {
         const reserved = await cancellable(this.#reserve(turn, request, signal), signal);
         request.maxOutputTokens = Math.min(reserved, profile.maxOutputTokens ?? reserved);
       }
-      turn.detail = `model ${this.model}`;
-      const reply = await cancellable(host.streamModel(config.runtime.provider, request, listener, signal), signal);
+      const rateLimited = (waiting: boolean): void => {
+        turn.detail = waiting ? `its turn under the rate limit of ${this.model}` : `model ${this.model}`;
+      };
+      rateLimited(false);
+      const reply = await cancellable(
+        host.streamModel(config.runtime.provider, request, { ...listener, rateLimited }, signal),
+        signal,
+      );
       const { usage } = reply;
       span?.end(null, {
         "gen_ai.usage.input_tokens": usage?.inputTokens,
@@ -162,6 +175,12 @@ export class ModelLink {
     };
   }
 
+  #priceFor(inputTokens: number): Price | null {
+    const { settings, runtime } = this.#session.config;
+    const configured = runtime.modelOverrides[this.model]?.price;
+    return configured ?? priceFor(this.settings.profile.prices, inputTokens, settings.serviceTier);
+  }
+
   #estimate({ instructions, tools, input }: ModelRequest): number {
     return this.meter.estimate([instructions, toolsJson(tools), ...input]);
   }
@@ -170,8 +189,9 @@ export class ModelLink {
     const { journal, conversation, peer } = this.#session;
     turn.detail = "tokens that other agents have reserved";
     // The last reservation must be settled on the main thread first.
-    journal.emit({ type: "spent", tokens: conversation.tokens });
+    journal.emit({ type: "spent", spending: conversation.spending });
     await cancellable(journal.saved(), signal);
-    return peer.call("reserveTokens", this.#estimate(request));
+    const tokens = this.#estimate(request);
+    return peer.call("reserveTokens", tokens, this.#priceFor(tokens));
   }
 }

@@ -72,11 +72,19 @@ export class Sampler {
     this.amender.reset();
   }
 
+  makeCalls(calls: readonly CallItem[], link: ModelLink): void {
+    const { session } = this.#turn;
+    const configured = session.config.runtime.toolOutputTokenLimit * BYTES_PER_TOKEN + OUTPUT_SLACK_CHARS;
+    this.maxOutputChars = Math.min(configured, (link.settings.window / 4) * link.meter.charsPerToken);
+    this.callsMade.push(...calls);
+    session.send({ type: "call.made" });
+  }
+
   /** Says whether the reply made any calls. */
   async sample(link: ModelLink, signal: AbortSignal): Promise<boolean> {
     const { session, id: turnId } = this.#turn;
     const { conversation, transcript, toolbox } = session;
-    const { effort, verbosity, window, warnings } = link.settings;
+    const { effort, verbosity, warnings } = link.settings;
     for (const warning of warnings) link.warnOnce(warning);
     const without = [...link.refusedSettings, ...this.amender.without];
     const outputSchema = this.#formatFor(link, without);
@@ -88,8 +96,6 @@ export class Sampler {
     const input = edited ?? history.input();
     const tokens = edited ? link.meter.estimate([...link.preamble, ...edited]) : link.expectedTokens();
     const addedChars = edited ? 0 : charsIn(input.slice(history.unansweredFrom));
-    const configured = session.config.runtime.toolOutputTokenLimit * BYTES_PER_TOKEN + OUTPUT_SLACK_CHARS;
-    this.maxOutputChars = Math.min(configured, (window / 4) * link.meter.charsPerToken);
     const started: string[] = [];
     const callsBefore = this.callsMade.length;
     try {
@@ -145,9 +151,7 @@ export class Sampler {
         const shown = shownAs(item);
         const completed = shown && transcript.complete(turnId, shown);
         if (completed?.type === "agentMessage") this.answer = completed;
-        if (!isCall(item)) return;
-        this.callsMade.push(item);
-        session.send({ type: "call.made" });
+        if (isCall(item)) this.makeCalls([item], link);
       },
       backpressure: () => journal.backpressure(),
     };
@@ -166,7 +170,13 @@ export class Sampler {
         `Ollama dropped part of the conversation to fit its window of ${window} tokens, so the model answered without it.`,
       );
     // Counting the window as full makes the next step compact.
-    conversation.count(turnId, spent, lostStart ? { ...spent, totalTokens: window } : spent, usableWindow);
+    conversation.count(
+      turnId,
+      spent,
+      lostStart ? { ...spent, totalTokens: window } : spent,
+      usableWindow,
+      link.costOf(spent),
+    );
   }
 }
 

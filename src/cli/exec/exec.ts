@@ -1,23 +1,22 @@
 // `heddle exec`: one turn, on a server of its own.
-import { writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { RpcClient } from "../../client/rpc-client.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import type { Turn } from "../../protocol/items.ts";
-import type { TokenUsage } from "../../protocol/model-items.ts";
 import { deferred } from "../../support/deferred.ts";
 import { greet, ownChannel } from "../channel.ts";
 import { untilSignalled } from "../signals.ts";
-import { type ExecFlags, existing, type TurnRequest, turnRequestOf } from "./flags.ts";
+import { type ExecFlags, existing, limitOverridesOf, type TurnRequest, turnRequestOf } from "./flags.ts";
 import { JsonReport } from "./json-report.ts";
 import { type ResumeTarget, resumeThread, startThread } from "./open-thread.ts";
 import type { Notification, OpenedThread, Report } from "./report.ts";
 import { TextReport } from "./text-report.ts";
 
 interface Outcome {
+  threadId: string;
   turn: Turn;
   lastMessage?: string;
-  usage?: TokenUsage;
 }
 
 /** Nobody is there to ask. */
@@ -28,13 +27,12 @@ function refuse(method: string): object {
 
 /** Reports the thread's notifications until its turn ends. Those of its subagents are passed over. */
 function follower(threadId: string, report: Report, finish: (outcome: Outcome) => void): (heard: Notification) => void {
-  const outcome: Omit<Outcome, "turn"> = {};
+  const outcome: Omit<Outcome, "turn"> = { threadId };
   return (notification) => {
     const { method, params } = notification;
     if ((params.threadId ?? threadId) !== threadId) return;
     if (method === "item/completed" && params.item.type === "agentMessage") outcome.lastMessage = params.item.text;
-    if (method === "thread/tokenUsage/updated") outcome.usage = params.tokenUsage;
-    else if (method === "turn/completed") finish({ ...outcome, turn: params.turn });
+    if (method === "turn/completed") finish({ ...outcome, turn: params.turn });
     else if (method === "warning" || method === "guardianWarning") report.warn(params.message);
     else if (method === "configWarning") report.warn(`${params.summary} ${params.details ?? ""}`.trimEnd());
     else report.hear(notification);
@@ -44,7 +42,7 @@ function follower(threadId: string, report: Report, finish: (outcome: Outcome) =
 async function converse(
   rpc: RpcClient,
   open: () => Promise<OpenedThread>,
-  request: TurnRequest,
+  request: TurnRequest | null,
   report: Report,
   stopped: Promise<unknown>,
 ): Promise<Outcome> {
@@ -61,7 +59,10 @@ async function converse(
   report.begin(opened);
   hear = follower(opened.thread.id, report, finished.resolve);
   early.forEach(hear);
-  await rpc.request("turn/start", { ...request, threadId: opened.thread.id });
+  const threadId = opened.thread.id;
+  if (request) await rpc.request("turn/start", { ...request, threadId });
+  else if (!(await rpc.request("heddle/tree/continue", { threadId })).continued.includes(threadId))
+    throw invalidRequest("There is no prompt, and no turn was cut short. Give a prompt as an argument, or on stdin.");
   return finished.promise;
 }
 
@@ -71,20 +72,26 @@ export async function runExec(prompt: string | undefined, flags: ExecFlags, targ
   if (flags.outputLastMessage) existing("folder", dirname(flags.outputLastMessage));
   if (flags.cyberAccessProgram) console.error("Heddle has no cyber access programs; that flag is ignored.");
   const request = await turnRequestOf(flags, prompt, !target);
+  // An older answer must not pass for this run's. It is emptied only now, since the prompt may have been read from it.
+  if (flags.outputLastMessage && existsSync(flags.outputLastMessage)) writeFileSync(flags.outputLastMessage, "");
+  const overrides = [...(flags.config ?? []), ...limitOverridesOf(flags)];
   const report = flags.json || flags.experimentalJson ? new JsonReport() : new TextReport(flags.color);
   const broken = new Promise((resolve) =>
     [process.stdout, process.stderr].map((stream) => stream.on("error", resolve)),
   );
   const stopped = Promise.race([untilSignalled(), broken]).then(() => null);
 
-  const { rpc, close } = await ownChannel({ cwd, overrides: flags.config, profile: flags.profile, source: "exec" });
+  const { rpc, close } = await ownChannel({ cwd, overrides, profile: flags.profile, source: "exec" });
   const open = (): Promise<OpenedThread> =>
     target ? resumeThread(rpc, flags, cwd, target) : startThread(rpc, flags, cwd);
   try {
     const outcome = await Promise.race([converse(rpc, open, request, report, stopped), stopped]);
     const isComplete = outcome?.turn.status === "completed";
     process.exitCode = isComplete ? 0 : 1;
-    if (outcome) report.end(outcome.turn, isComplete ? outcome.lastMessage : undefined, outcome.usage);
+    if (outcome) {
+      const usage = await rpc.request("heddle/usage/read", { threadId: outcome.threadId });
+      report.end(outcome.turn, isComplete ? outcome.lastMessage : undefined, usage);
+    }
     if (isComplete && flags.outputLastMessage) writeFileSync(flags.outputLastMessage, outcome.lastMessage ?? "");
   } finally {
     await close();

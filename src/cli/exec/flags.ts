@@ -23,6 +23,9 @@ export interface ExecFlags extends ConfigFlags {
   skipGitRepoCheck?: boolean;
   ephemeral?: boolean;
   threadSource?: string;
+  maxSteps?: string;
+  timeout?: string;
+  maxCostUsd?: string;
   cyberAccessProgram?: string;
   outputSchema?: string;
   outputLastMessage?: string;
@@ -80,14 +83,31 @@ function schemaIn(path: string): Record<string, unknown> {
   }
 }
 
+const LIMIT_FLAGS = [
+  ["maxSteps", "--max-steps", "heddle.max_steps"],
+  ["timeout", "--timeout", "heddle.turn_timeout_secs"],
+  ["maxCostUsd", "--max-cost-usd", "heddle.agents.max_cost_usd"],
+] as const;
+
+/** The limits hold for this process alone, and are not stored with the thread. */
+export function limitOverridesOf(flags: ExecFlags): string[] {
+  return LIMIT_FLAGS.flatMap(([name, flag, key]) => {
+    if (flags[name] === undefined) return [];
+    if (!(Number(flags[name]) > 0)) throw invalidRequest(`${flag} must be a positive number, not "${flags[name]}".`);
+    return `${key}=${Number(flags[name])}`;
+  });
+}
+
+/** Null asks for a turn that was cut short to go on. */
 export async function turnRequestOf(
   flags: ExecFlags,
   prompt: string | undefined,
   isFirst: boolean,
-): Promise<TurnRequest> {
+): Promise<TurnRequest | null> {
   const outputSchema = flags.outputSchema === undefined ? null : schemaIn(flags.outputSchema);
   const images = (flags.image ?? []).map((path) => ({ type: "localImage" as const, path: existing("file", path) }));
   const text = await promptOf(prompt, isFirst);
+  if (!text.trim() && !isFirst && !outputSchema && images.length === 0) return null;
   if (!text.trim()) throw invalidRequest("There is no prompt. Give one as an argument, or on stdin.");
   return { input: [...images, { type: "text", text }], outputSchema };
 }

@@ -1,6 +1,6 @@
 // `heddle exec --json`: the event stream that Codex's SDK reads.
 import type { ThreadItem, Turn } from "../../protocol/items.ts";
-import type { TokenUsage } from "../../protocol/model-items.ts";
+import type { Usage } from "../../protocol/usage.ts";
 import { printableJsonLine } from "../terminal-text.ts";
 import { describeError, failureOf, type Notification, type OpenedThread, type Report } from "./report.ts";
 
@@ -88,20 +88,20 @@ export class JsonReport implements Report {
     }
   }
 
-  end(turn: Turn, _lastMessage: string | undefined, usage: TokenUsage | undefined): void {
+  end(turn: Turn, _lastMessage: string | undefined, usage: Usage): void {
     if (this.#todoList) this.#emit("item.completed", { item: this.#todoList });
     if (turn.status !== "completed") {
       this.#emit("turn.failed", { error: { message: failureOf(turn) } });
       return;
     }
-    const total = usage?.total;
     this.#emit("turn.completed", {
       usage: {
-        input_tokens: total?.inputTokens ?? 0,
-        cached_input_tokens: total?.cachedInputTokens ?? 0,
-        cache_write_input_tokens: total?.cacheWriteInputTokens ?? 0,
-        output_tokens: total?.outputTokens ?? 0,
-        reasoning_output_tokens: total?.reasoningOutputTokens ?? 0,
+        input_tokens: usage.inputTokens,
+        cached_input_tokens: usage.cachedInputTokens,
+        cache_write_input_tokens: usage.cacheWriteInputTokens,
+        output_tokens: usage.outputTokens,
+        reasoning_output_tokens: usage.reasoningOutputTokens,
+        cost_usd: usage.costUsd ?? undefined,
       },
     });
   }

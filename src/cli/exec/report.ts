@@ -1,6 +1,6 @@
 // The notifications that `heddle exec` follows, and the interface of its two ways to report them.
 import type { ThreadItem, Turn, TurnError } from "../../protocol/items.ts";
-import type { TokenUsage } from "../../protocol/model-items.ts";
+import type { Usage } from "../../protocol/usage.ts";
 import type { ResultOf } from "../../server/methods.ts";
 
 export interface PlanStep {
@@ -17,7 +17,6 @@ interface ParamsByMethod {
   "item/agentMessage/delta": { itemId: string; delta: string };
   "item/reasoning/summaryTextDelta": { itemId: string; delta: string };
   "item/commandExecution/outputDelta": { itemId: string; delta: string };
-  "thread/tokenUsage/updated": { tokenUsage: TokenUsage };
   error: { error: TurnError; willRetry: boolean };
   warning: { message: string };
   guardianWarning: { message: string };
@@ -37,7 +36,7 @@ export interface Report {
   warn(message: string): void;
   /** Each notification of the thread itself, in order. */
   hear(notification: Notification): void;
-  end(turn: Turn, lastMessage: string | undefined, usage: TokenUsage | undefined): void;
+  end(turn: Turn, lastMessage: string | undefined, usage: Usage): void;
 }
 
 export const describeError = ({ message, additionalDetails }: TurnError): string =>

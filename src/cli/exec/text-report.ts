@@ -1,7 +1,7 @@
 // `heddle exec` for people: progress streams to stderr, and stdout gets the last message alone.
 import { stripVTControlCharacters, styleText } from "node:util";
 import type { ThreadItem, Turn } from "../../protocol/items.ts";
-import type { TokenUsage } from "../../protocol/model-items.ts";
+import type { Usage } from "../../protocol/usage.ts";
 import { inert } from "../terminal-text.ts";
 import type { ExecFlags } from "./flags.ts";
 import { describeError, failureOf, type Notification, type OpenedThread, type Report } from "./report.ts";
@@ -83,9 +83,13 @@ export class TextReport implements Report {
     }
   }
 
-  end(turn: Turn, lastMessage: string | undefined, usage: TokenUsage | undefined): void {
+  end(turn: Turn, lastMessage: string | undefined, usage: Usage): void {
     if (turn.status !== "completed") this.#line("red", `error: ${failureOf(turn)}`);
-    else if (usage) this.#line("dim", `${usage.total.totalTokens} tokens`);
+    else if (usage.inputTokens > 0)
+      this.#line(
+        "dim",
+        `${usage.inputTokens + usage.outputTokens} tokens${usage.costUsd ? `, $${usage.costUsd.toFixed(4)}` : ""}`,
+      );
     // When stdout and stderr are one terminal, the message has just been shown there.
     const isShown = process.stdout.isTTY && process.stderr.isTTY;
     if (lastMessage !== undefined && !isShown) process.stdout.write(`${inert(lastMessage)}\n`);

@@ -1,6 +1,7 @@
 // All that differs by model, in one place. The wire formats ask a profile, and never look at a model's name.
 import hosted from "./hosted-models.json" with { type: "json" };
 import { listedModel } from "./listed-models.ts";
+import { type PriceTier, tiersOf } from "./prices.ts";
 
 export interface ModelProfile {
   /** Whose rules it follows, through whichever provider it is reached. */
@@ -23,6 +24,8 @@ export interface ModelProfile {
   cacheBreakpoints: boolean;
   /** Older Claude models take a budget of tokens instead. */
   adaptiveThinking: boolean;
+  /** Empty when they are not known. */
+  prices: readonly PriceTier[];
   /** The program that runs it, if that is a local server. */
   localServer: "llama.cpp" | "Ollama" | "LM Studio" | "vLLM" | null;
 }
@@ -41,10 +44,19 @@ export const UNKNOWN_MODEL: ModelProfile = {
   effortUpdates: false,
   cacheBreakpoints: false,
   adaptiveThinking: true,
+  prices: [],
   localServer: null,
 };
 
-type Row = [id: string, vendor: string, window: number, output: number, efforts: string, features: string];
+type Row = [
+  id: string,
+  vendor: string,
+  window: number,
+  output: number,
+  efforts: string,
+  features: string,
+  prices: string,
+];
 
 /** What can be said of a model that is newer or older than the table. */
 const FAMILIES: [RegExp, Partial<ModelProfile>][] = [
@@ -61,7 +73,7 @@ function plainName(model: string): string {
   return (name.startsWith("claude-") ? name.replaceAll(".", "-") : name).replace(/-\d{4}-?\d\d-?\d\d$/, "");
 }
 
-function fromRow([id, vendor, window, maxOutputTokens, levels, features]: Row): Partial<ModelProfile> {
+function fromRow([id, vendor, window, maxOutputTokens, levels, features, prices]: Row): Partial<ModelProfile> {
   const efforts = levels.split(" ").filter(Boolean);
   const listed = listedModel(id);
   // Left out, the effort of some of these is "none".
@@ -79,6 +91,7 @@ function fromRow([id, vendor, window, maxOutputTokens, levels, features]: Row): 
     effortUpdates: features.includes("effortUpdates"),
     cacheBreakpoints: features.includes("cacheBreakpoints"),
     adaptiveThinking: features.includes("adaptiveThinking"),
+    prices: tiersOf(prices),
   };
 }
 

@@ -1,7 +1,7 @@
 // The model's history, kept as JSON so that a request is one join. A live session and a replay of its log take the
 // same steps here, so both give the same request.
 import { type Annotation, annotated, type EntryOf, type WithheldInput } from "../../protocol/log.ts";
-import { isCall, isOutput, type ModelItem } from "../../protocol/model-items.ts";
+import { type CallItem, isCall, isOutput, type ModelItem } from "../../protocol/model-items.ts";
 import { OpenCalls } from "./open-calls.ts";
 
 export type HistoryEntry = EntryOf<"model" | "context">;
@@ -49,8 +49,13 @@ export class History {
       this.#addItem(entry.item, entry.sameReply === true);
       return;
     }
-    this.#closeCalls(entry.annotation?.type === "spawned" ? PARENTS_CALL : OUTCOME_UNKNOWN);
-    if (entry.annotation) this.#note(entry.annotation);
+    const { annotation } = entry;
+    if (annotation && "callId" in annotation) {
+      this.#calls.noteApproval(annotation.callId, annotation.type === "unapproved");
+      return;
+    }
+    this.#closeCalls(annotation?.type === "spawned" ? PARENTS_CALL : OUTCOME_UNKNOWN);
+    if (annotation) this.#note(annotation);
     for (const item of entry.items) {
       const json = this.#push(JSON.stringify(item));
       if (entry.section) this.#contexts.set(entry.section, json);
@@ -65,6 +70,11 @@ export class History {
   /** The given id, unless a provider would refuse it for a further call. */
   unusedCallId(id: string): string {
     return this.#calls.unusedId(id);
+  }
+
+  /** The calls that were waiting for approval where the history ends. They have done nothing, so they can be made again. */
+  unapprovedCalls(): CallItem[] {
+    return this.#calls.unapproved();
   }
 
   /** The input of the next request. Every call in it has an output, whatever became of the call. */

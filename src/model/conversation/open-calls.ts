@@ -7,12 +7,15 @@ import { legalName } from "../names.ts";
 const MAX_ID_LENGTH = 64;
 const MAX_NAME_LENGTH = 128;
 
+const NEVER_APPROVED = "aborted: this call was waiting for approval, and did not run.";
 const NONE: readonly string[] = [];
 
 interface OpenCall {
   type: CallItem["type"];
   call_id: string;
   output: string | null;
+  item: CallItem;
+  awaitsApproval?: boolean;
 }
 
 const legal = (name: string): string => legalName(name).slice(0, MAX_NAME_LENGTH) || "_";
@@ -36,7 +39,7 @@ export class OpenCalls {
 
   /** Returns the call as a provider takes it back. */
   open(item: CallItem): CallItem {
-    const call: OpenCall = { type: item.type, call_id: this.unusedId(item.call_id), output: null };
+    const call: OpenCall = { type: item.type, call_id: this.unusedId(item.call_id), output: null, item };
     this.#usedIds = (this.#usedIds ?? new Set<string>()).add(call.call_id);
     this.#unanswered ??= new Map();
     this.#unanswered.getOrInsert(item.call_id, []).push(call);
@@ -52,6 +55,15 @@ export class OpenCalls {
     this.hasOutputs = true;
   }
 
+  noteApproval(callId: string, awaited: boolean): void {
+    const call = this.#unanswered?.get(callId)?.[0];
+    if (call) call.awaitsApproval = awaited;
+  }
+
+  unapproved(): CallItem[] {
+    return this.#calls.flatMap(({ item, output, awaitsApproval }) => (awaitsApproval && output === null ? item : []));
+  }
+
   /** The outputs that have come, in the order of their calls. */
   outputs(): string[] {
     return this.#calls.flatMap(({ output }) => output ?? []);
@@ -60,7 +72,9 @@ export class OpenCalls {
   /** An output for each call, in order. */
   close(missingOutput: string): readonly string[] {
     if (this.#calls.length === 0) return NONE;
-    const outputs = this.#calls.map((call) => call.output ?? JSON.stringify(outputFor(call, missingOutput)));
+    const outputs = this.#calls.map(
+      (call) => call.output ?? JSON.stringify(outputFor(call, call.awaitsApproval ? NEVER_APPROVED : missingOutput)),
+    );
     this.#calls = [];
     this.#unanswered = undefined;
     this.hasOutputs = false;

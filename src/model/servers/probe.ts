@@ -2,6 +2,7 @@
 // some skip tools or drop messages without a word, so this cannot be left to their errors.
 import * as z from "zod";
 import { type ModelProfile, profileOf, UNKNOWN_MODEL } from "../catalogue/catalogue.ts";
+import { FREE } from "../catalogue/prices.ts";
 
 /** Gives a path's JSON, or undefined if the server has none there. With a body it posts, and waits longer. */
 export type AskServer = (path: string, body?: object) => Promise<unknown>;
@@ -41,6 +42,7 @@ const local = (
   toolStyle: "functions",
   contextWindow: contextWindow ?? profileOf(model).contextWindow,
   localServer,
+  prices: FREE,
   ...more,
 });
 

@@ -8,6 +8,9 @@ import { ThreadId, type ThreadRecord } from "../../protocol/thread.ts";
 import { type Context, method, threadMethod } from "../method.ts";
 import { attach, currentRecord } from "../thread-views.ts";
 
+/** Node's timers overflow past 24 days. */
+const MAX_TIMEOUT_SECS = 24 * 86_400;
+
 const Target = z.object({ threadId: ThreadId });
 
 const recordOf = async (context: Context, threadId: string): Promise<ThreadRecord> =>
@@ -22,6 +25,14 @@ export const agentMethods = {
     handle: async ({ threadId }, context) => ({
       agents: await context.agents.report(await recordOf(context, threadId)),
     }),
+  }),
+
+  "heddle/usage/read": method({
+    params: Target.extend({ turnId: z.string().nullish() }),
+    route: "owner",
+    repeat: "idempotent",
+    handle: async ({ threadId, turnId }, context) =>
+      context.agents.usage(await recordOf(context, threadId), turnId ?? null),
   }),
 
   "heddle/tree/interrupt": threadMethod({
@@ -64,17 +75,23 @@ export const agentMethods = {
       ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
       dynamicTools: z.array(DynamicTool).nullish(),
       mailAnswers: z.boolean().optional(),
+      max_steps: z.int().positive().nullish(),
+      timeout_secs: z.number().positive().max(MAX_TIMEOUT_SECS).nullish(),
       /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
       callId: z.string().nullish(),
     }),
     route: "owner",
     repeat: "recorded",
-    async handle({ threadId: _, callId, ...options }, { agents, threads, target, span }) {
+    async handle({ threadId: _, callId, max_steps, timeout_secs, ...options }, { agents, threads, target, span }) {
       checkDynamicTools(options.dynamicTools ?? []);
       const parent = target.require();
+      const turnLimits = {
+        ...(max_steps && { maxSteps: max_steps }),
+        ...(timeout_secs && { timeoutMs: timeout_secs * 1000 }),
+      };
       const { commands, spans } = await parent.ensureSession();
       const cause = (callId && spans?.ofCall(callId)) || span;
-      const { threadId, path } = await agents.spawn(parent, { ...options, span: cause });
+      const { threadId, path } = await agents.spawn(parent, { ...options, turnLimits, span: cause });
       commands.cast("noteActivity", "started", { threadId, path });
       return { threadId, path, task_name: path, branch: threads.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },

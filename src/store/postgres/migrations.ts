@@ -91,4 +91,15 @@ export const MIGRATIONS: readonly string[] = [
   CREATE TABLE trees (id text COLLATE "C" PRIMARY KEY, epoch bigint NOT NULL, owner text);
   CREATE TABLE receipts (id uuid PRIMARY KEY, at timestamptz NOT NULL DEFAULT now(), reply text);
   `,
+  `
+  ALTER TABLE threads ADD COLUMN spending text;
+  CREATE TABLE requests (
+    id text COLLATE "C" PRIMARY KEY,
+    thread bigint NOT NULL,
+    asked_at bigint NOT NULL,
+    body text NOT NULL,
+    decision text
+  );
+  CREATE INDEX requests_by_thread ON requests (thread);
+  `,
 ];

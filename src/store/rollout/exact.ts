@@ -33,6 +33,7 @@ const Item = z
 const Annotation = z.discriminatedUnion("type", [
   z.object({ type: z.literal("withheld"), prompt: text, items: z.array(ModelItem) }),
   z.object({ type: z.literal("effort"), effort: text }),
+  z.object({ type: z.enum(["unapproved", "mayRun"]), callId: text }),
   z.object({ type: z.enum(["checked", "refused", "spawned"]) }),
 ]);
 
@@ -54,6 +55,8 @@ const Entry = z.discriminatedUnion("kind", [
     turnId: text,
     usage: z.looseObject({ total: Counts, last: Counts }),
     spent: z.int(),
+    counts: Counts.optional(),
+    costUsd: z.number().nonnegative().optional(),
   }),
 ]);
 

@@ -8,6 +8,7 @@ import type { Owners, Sql, SqlValue } from "./database.ts";
 import { openLog, truncate } from "./log.ts";
 import { closeOpenTurn, requireFree } from "./ownership.ts";
 import { projectExists } from "./projects.ts";
+import { removeRequestsOf } from "./requests.ts";
 import { requireThread, summaryOf } from "./thread-rows.ts";
 import { updateColumns } from "./writing.ts";
 
@@ -32,6 +33,7 @@ export async function revert(sql: Sql, owners: Owners, id: string, beforeTurnId:
   const { key, head } = await requireFree(sql, owners, id);
   await truncate(sql, key, await seqBeforeTurn(sql, key, beforeTurnId));
   openLog(sql, key, head);
+  removeRequestsOf(sql, key);
   updateColumns(sql, key, { open_turn: null, cut_short: 0 });
 }
 
@@ -51,6 +53,7 @@ export async function deleteThreads(sql: Sql, owners: Owners, ids: string[]): Pr
     await truncate(sql, key, 0);
     await recount(sql, settings, -1);
     await sql.run("DELETE FROM inbox WHERE thread = ?", key);
+    removeRequestsOf(sql, key);
     await sql.run("DELETE FROM threads WHERE key = ?", key);
   }
 }

@@ -5,6 +5,7 @@ import type { ThreadSummary } from "../../protocol/thread.ts";
 import type { StoredAgent, ThreadQuery } from "../store.ts";
 import { pageOf, pageSize, positionOf } from "./cursors.ts";
 import type { Database, Fragment, Sql, SqlValue } from "./database.ts";
+import { spendingOfThread } from "./spending.ts";
 import { SUMMARY_COLUMNS, type SummaryRow, summaryOf } from "./thread-rows.ts";
 
 const DESCENDANTS = `id IN (WITH RECURSIVE below (id) AS (
@@ -73,23 +74,24 @@ interface AgentRow extends SummaryRow {
   edge: EdgeStatus | null;
   agent_status: string | null;
   tokens: number;
+  spending: string | null;
   unfinished: number;
   open_turn: string | null;
 }
 
 export async function tree(sql: Sql, rootId: string): Promise<StoredAgent[]> {
   const rows = await sql.all<AgentRow>(
-    `SELECT ${SUMMARY_COLUMNS}, edge, agent_status, tokens, open_turn,
+    `SELECT ${SUMMARY_COLUMNS}, edge, agent_status, tokens, spending, open_turn,
       cut_short + (SELECT count(*) FROM inbox WHERE thread = key AND wakes = 1) AS unfinished
       FROM threads WHERE id = ? OR root_id = ? ORDER BY key`,
     rootId,
     rootId,
   );
-  return rows.map((row) => ({
+  return Array.fromAsync(rows, async (row) => ({
     thread: summaryOf(row),
     edge: row.edge,
     status: row.open_turn ? "interrupted" : JSON.parse(row.agent_status ?? '"pending_init"'),
-    tokens: row.tokens,
+    spending: await spendingOfThread(sql, row),
     cutShort: row.open_turn !== null || row.unfinished > 0,
   }));
 }

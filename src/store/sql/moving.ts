@@ -3,6 +3,7 @@ import { reshare } from "./blobs.ts";
 import type { Database, Owners, Sql, SqlValue } from "./database.ts";
 import { enqueue, inboxOf } from "./inbox.ts";
 import { insert, openLog, scan } from "./log.ts";
+import { requestsOf, saveRequest } from "./requests.ts";
 import { STAGED } from "./staging.ts";
 import { findThread } from "./thread-rows.ts";
 
@@ -52,6 +53,7 @@ async function copyThread(from: Sql, to: Sql, thread: Row): Promise<void> {
     next = last && last.seq + 1;
   }
   for (const pending of await inboxOf(from, thread.key)) enqueue(to, thread.id, pending);
+  for (const { decision, ...request } of await requestsOf(from, thread.key)) saveRequest(to, key, request, decision);
 }
 
 /** Each tree arrives whole or not at all, and one that is there already is left alone. The source is not changed. */

@@ -6,6 +6,8 @@ import type { AddressedMail, Claim, Lease } from "../store.ts";
 import type { Owners, Sql } from "./database.ts";
 import { inboxOf } from "./inbox.ts";
 import { decode, newest } from "./log.ts";
+import { requestsOf } from "./requests.ts";
+import { spendingOfThread } from "./spending.ts";
 import { recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
 import { append, updateColumns } from "./writing.ts";
 
@@ -60,7 +62,8 @@ export async function claim(sql: Sql, owners: Owners, threadId: string): Promise
   const turn = started && (await decode<"turnStarted">(sql, started));
   return {
     lease: { threadId, epoch },
-    tokens: row.tokens,
+    spending: await spendingOfThread(sql, row),
+    requests: row.cut_short === 1 ? await requestsOf(sql, row.key) : [],
     lastTurn: turn ? { id: turn.turnId, outputSchema: turn.outputSchema ?? null, cutShort: row.cut_short === 1 } : null,
     record: await recordOf(sql, row),
     inbox: await inboxOf(sql, row.key),

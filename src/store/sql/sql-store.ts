@@ -9,7 +9,9 @@ import { list, tree } from "./listing.ts";
 import { abandon, claim, closeOpenTurn, isOrphaned, release } from "./ownership.ts";
 import { createProject, deleteProject, listProjects, moveProject, readProject, updateProject } from "./projects.ts";
 import { entriesAfter, items, modelHistory, newestCursors, turns } from "./reading.ts";
+import { decidedRequests, decideRequest, openRequests } from "./requests.ts";
 import { search } from "./search.ts";
+import { spendingOfTurn } from "./spending.ts";
 import { publish, stage } from "./staging.ts";
 import { findThread, recordOf, requireThread, type ThreadRow } from "./thread-rows.ts";
 import { append, createThread } from "./writing.ts";
@@ -82,6 +84,11 @@ export function sqlStore(database: Database, owners: Owners): Store {
     tree: (rootId) => database.read((sql) => tree(sql, rootId)),
     mail: (rootId) => database.read((sql) => mailOfTree(sql, rootId)),
     isUndelivered: (id, mailId) => readThread(id, (sql, { key }) => isQueued(sql, key, mailId)),
+    turnSpending: (id, turnId) => readThread(id, (sql, { key }) => spendingOfTurn(sql, key, turnId)),
+
+    openRequests: (id) => database.read((sql) => openRequests(sql, id)),
+    decideRequest: (id, decision) => database.write((sql) => decideRequest(sql, id, decision)),
+    decidedRequests: () => database.read(decidedRequests),
 
     createProject: (...given) => writeProjects((sql) => createProject(sql, ...given)),
     updateProject: (id, fields) => writeProjects((sql) => updateProject(sql, id, fields)),

@@ -28,6 +28,7 @@ export interface ThreadRow extends SummaryRow {
   open_turn: string | null;
   cut_short: number;
   tokens: number;
+  spending: string | null;
   owner: string | null;
   epoch: number;
 }
@@ -37,7 +38,7 @@ export const SUMMARY_COLUMNS =
 
 export const findThread = (sql: Sql, id: string): Promise<ThreadRow | undefined> =>
   sql.get(
-    `SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, cut_short, tokens, owner, epoch
+    `SELECT ${SUMMARY_COLUMNS}, id, settings, head, open_turn, cut_short, tokens, spending, owner, epoch
       FROM threads WHERE id = ?${sql.forUpdate}`,
     id,
   );

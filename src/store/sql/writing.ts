@@ -8,6 +8,7 @@ import type { Sql, SqlValue } from "./database.ts";
 import { dequeue, enqueue } from "./inbox.ts";
 import { appendEntries, copyFrom, holdsPosition, openLog, referTo } from "./log.ts";
 import { projectExists } from "./projects.ts";
+import { removeRequest, saveRequest } from "./requests.ts";
 import { briefJson, findThread, identityJson, requireThread } from "./thread-rows.ts";
 
 interface Tip {
@@ -89,6 +90,10 @@ async function apply(sql: Sql, id: string, tip: Tip, changes: Changes): Promise<
   for (const pending of queued) enqueue(sql, id, pending);
   for (const pendingId of delivered) dequeue(sql, tip.key, pendingId);
   for (const { to, mail } of sent) enqueue(sql, to, mail);
+  for (const change of changes.requests ?? []) {
+    if ("save" in change) saveRequest(sql, tip.key, change.save);
+    else removeRequest(sql, change.remove);
+  }
 
   const row = derivedColumns(tip, changes);
   if (settings) {
@@ -102,7 +107,7 @@ async function apply(sql: Sql, id: string, tip: Tip, changes: Changes): Promise<
 }
 
 /** The columns of a thread that follow from its entries. An indexed one is set only when it changes. */
-function derivedColumns(tip: Tip, { entries, agentStatus }: Changes): Record<string, SqlValue> {
+function derivedColumns(tip: Tip, { entries, agentStatus, spending }: Changes): Record<string, SqlValue> {
   const row: Record<string, SqlValue> = entries.length ? { head: tip.head + entries.length } : {};
   const started = entries.findLast((entry) => entry.kind === "turnStarted");
   if (started) row.recency_at = started.atMs;
@@ -120,6 +125,7 @@ function derivedColumns(tip: Tip, { entries, agentStatus }: Changes): Record<str
   const preview = tip.listed ? undefined : previewOf(entries);
   if (preview !== undefined) Object.assign(row, { preview, listed: 1 });
   if (agentStatus) row.agent_status = JSON.stringify(agentStatus);
+  if (spending) row.spending = JSON.stringify(spending);
   return row;
 }
 

@@ -95,4 +95,15 @@ export const MIGRATIONS: readonly string[] = [
     WHEN NOT EXISTS (SELECT 1 FROM entries WHERE id > old.id)
     BEGIN UPDATE message_index_progress SET entry_id = min(entry_id, (SELECT coalesce(max(id), 0) FROM entries)); END;
   `,
+  `
+  ALTER TABLE threads ADD COLUMN spending TEXT;
+  CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    thread INTEGER NOT NULL,
+    asked_at INTEGER NOT NULL,
+    body TEXT NOT NULL,
+    decision TEXT
+  ) STRICT;
+  CREATE INDEX requests_by_thread ON requests (thread);
+  `,
 ];

@@ -42,6 +42,9 @@ export const continueTree = (threadId: string): Promise<boolean> =>
     if (continued.length === 0) notify("Nothing to continue: no turn here was cut short by a crash or a shutdown.");
   });
 
+export const answerPending = (id: string, decision: "accept" | "decline"): Promise<boolean> =>
+  run((rpc) => rpc.request("heddle/pending/answer", { id, result: { decision } }));
+
 export const sendMessage = ({ threadId, parentThreadId, state }: AgentRow, text: string): Promise<boolean> =>
   run(async (rpc) => {
     if (parentThreadId) return rpc.request("heddle/agent/followup", { threadId, message: text });

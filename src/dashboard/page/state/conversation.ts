@@ -44,14 +44,15 @@ async function join(rpc: RpcClient, { threadId, ephemeral, isLoaded }: Subject):
 }
 
 function approvalOf(rpc: RpcClient, id: string | number, method: string, params: object): Approval {
-  const { threadId = "", itemId, cwd, command, message, reason } = params as Partial<Record<string, string>>;
+  const { threadId = "", itemId, cwd, command, message, reason, tool } = params as Partial<Record<string, string>>;
   const isQuestion = method === "mcpServer/elicitation/request";
   return {
     id: String(id),
     threadId,
     itemId: itemId ?? null,
     cwd: cwd ?? null,
-    action: command ?? message ?? null,
+    action:
+      command ?? message ?? (tool ? `${tool} ${JSON.stringify((params as { arguments: unknown }).arguments)}` : null),
     reason: reason ?? null,
     answer: (decision) => rpc.send({ id, result: isQuestion ? { action: decision } : { decision } }),
   };
