@@ -1,6 +1,6 @@
 // One client's connection. It parses and checks each message, and sees that every request gets one reply.
 
-import { type Actor, createActor } from "xstate";
+import { type Actor, createActor, toPromise } from "xstate";
 import * as z from "zod";
 import { type ClientInfo, connectionMachine } from "../../machines/connection.ts";
 import { describeIssues, HeddleError, invalidRequest, messageOf, shuttingDown } from "../../src/protocol/errors.ts";
@@ -113,6 +113,10 @@ export class Connection implements Client {
 
   get isOpen(): boolean {
     return this.#actor.getSnapshot().status === "active";
+  }
+
+  get closed(): Promise<unknown> {
+    return toPromise(this.#actor);
   }
 
   get info(): ClientInfo | null {

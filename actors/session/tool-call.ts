@@ -44,6 +44,7 @@ export class ToolCall implements CallPort {
       },
       completeItem: (completed) => this.#complete(completed),
       approve: (request) => approve(turn.session, this, request),
+      isApproved: (keys) => keys.every((key) => turn.session.asks.accepted.has(key)),
       describe: (detail) => {
         this.detail = detail;
       },

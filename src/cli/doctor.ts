@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { ConfigLoader, type ResolvedConfig } from "../config/config-loader.ts";
 import { resolveHome } from "../config/home.ts";
-import { checkSandbox } from "../environment/local/sandbox/check-sandbox.ts";
+import { checkSandbox, describeSandbox } from "../environment/local/sandbox/check-sandbox.ts";
 import { HeddleError, invalidRequest, messageOf } from "../protocol/errors.ts";
 import { connect, storeFailure } from "../store/sqlite/connection.ts";
 import { databasePath } from "../store/sqlite/open.ts";
@@ -34,10 +34,11 @@ async function checkKey(resolved: Promise<ResolvedConfig>): Promise<string> {
   throw invalidRequest(`${envKey} is not set. Set it to your API key for "${id}", or choose another model_provider.`);
 }
 
-async function checkCommands(): Promise<string> {
+async function checkCommands(home: string, resolved: Promise<ResolvedConfig>): Promise<string> {
   const problem = await checkSandbox();
   if (problem) throw invalidRequest(problem);
-  return "a command ran in it";
+  const config = await resolved.catch(() => null);
+  return `a command ran in it${config ? `\n${await describeSandbox(home, config)}` : ""}`;
 }
 
 async function checkStore(home: string, flags: ConfigFlags): Promise<string> {
@@ -72,7 +73,7 @@ export async function runDoctor(flags: ConfigFlags & { live?: boolean }): Promis
   const checks = {
     config: () => checkConfig(home, resolved),
     key: () => checkKey(resolved),
-    sandbox: checkCommands,
+    sandbox: () => checkCommands(home, resolved),
     store: () => checkStore(home, flags),
     ...(flags.live && { model: live(checkAnswer), tools: live(checkToolCall), usage: live(checkUsage) }),
   };

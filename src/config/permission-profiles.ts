@@ -2,6 +2,7 @@
 import { type PathRule, pathRuleOf, type SandboxRules } from "../protocol/sandbox-rules.ts";
 import type { SandboxPolicy, ThreadSettings } from "../protocol/settings.ts";
 import { describeKey, pathIn } from "./layers.ts";
+import { networkRulesOf } from "./network-rules.ts";
 import type { PermissionsTable } from "./schema.ts";
 import type { Stack } from "./stack.ts";
 import { configError, entryOf, isTable, merge, type Table } from "./tables.ts";
@@ -57,19 +58,14 @@ function ruleOf(stack: Stack, name: string, given: unknown, refuse: Refuse): Pat
   return { ...rule, path };
 }
 
-function networkOf(lineage: PermissionsTable[], refuse: Refuse): { networkAccess: boolean; allUnixSockets: boolean } {
-  const { enabled, dangerously_allow_all_unix_sockets, ...limits } = merge(lineage.map(({ network }) => network ?? {}));
-  const networkAccess = enabled === true;
-  if (networkAccess && Object.keys(limits).length > 0) {
-    throw refuse(`limits the network by ${Object.keys(limits)}, which Heddle's sandbox cannot enforce.`);
-  }
-  return { networkAccess, allUnixSockets: networkAccess && dangerously_allow_all_unix_sockets === true };
-}
-
 function sandboxOf(stack: Stack, id: string): Omit<Permissions, "permissionProfile"> {
   const refuse: Refuse = (what) => configError(`${describeKey(stack.layers, ["permissions", id])} ${what}`);
   const lineage = lineageOf(stack, id);
-  const { networkAccess, allUnixSockets } = networkOf(lineage, refuse);
+  const networkTable = merge(lineage.map((table) => table.network ?? {}));
+  const networkAccess = networkTable.enabled === true;
+  const allUnixSockets = networkAccess && networkTable.dangerously_allow_all_unix_sockets === true;
+  const hasOwnList = Object.keys(networkTable).some((key) => key !== "enabled");
+  const network = hasOwnList ? networkRulesOf(stack, `permissions.${id}.network`, networkTable) : undefined;
   const entries = new Map(lineage.flatMap(({ filesystem }) => entriesOf(filesystem ?? {})));
   const maxDepth = lineage.findLast(({ filesystem }) => filesystem?.glob_scan_max_depth)?.filesystem
     ?.glob_scan_max_depth;
@@ -111,9 +107,10 @@ function sandboxOf(stack: Stack, id: string): Omit<Permissions, "permissionProfi
   const sandboxRules: SandboxRules = {
     paths,
     ...(listedOnly && { listedOnly }),
+    ...(network && { network }),
     ...(allUnixSockets && { allUnixSockets }),
   };
-  return paths.length > 0 || listedOnly || allUnixSockets ? { sandbox, sandboxRules } : { sandbox };
+  return paths.length > 0 || Object.keys(sandboxRules).length > 1 ? { sandbox, sandboxRules } : { sandbox };
 }
 
 export const permissionsOfProfile = (stack: Stack, id: string): Permissions => ({

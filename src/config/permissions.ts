@@ -4,6 +4,7 @@ import type { SandboxMode } from "../protocol/sandbox-mode.ts";
 import { restrictionsOf, type SandboxConfig } from "../protocol/sandbox-rules.ts";
 import type { SandboxPolicy, SettingsRequest, ThreadSettings } from "../protocol/settings.ts";
 import { configOf, type Layer, originOf, pathIn } from "./layers.ts";
+import { networkRulesOf } from "./network-rules.ts";
 import { type Permissions, permissionsOfProfile } from "./permission-profiles.ts";
 import type { Stack } from "./stack.ts";
 
@@ -67,13 +68,15 @@ export function choosePermissions(
   return sandbox === usual.sandbox ? usual : { sandbox, permissionProfile: null };
 }
 
-export function sandboxConfigOf({ config, layers, cwd }: Stack): SandboxConfig {
+export function sandboxConfigOf(stack: Stack): SandboxConfig {
+  const { config, layers, cwd } = stack;
   const table = config.heddle?.sandbox ?? {};
   const origin = originOf(layers, ["heddle", "sandbox", "read"]);
   return {
     read: table.read?.map((path) => pathIn(origin, path, cwd)) ?? [],
     maxProcesses: table.max_processes ?? null,
     maxMemoryMb: table.max_memory_mb ?? null,
+    network: networkRulesOf(stack, "features.network_proxy"),
     maskSecrets: table.mask_secrets ?? true,
     allowLoginShell: config.allow_login_shell ?? true,
   };

@@ -1,6 +1,7 @@
 // The only way to the machine where an agent works. Every path is absolute, and is that machine's.
 // A failure that a user or a model can cause is a HeddleError.
 import type { ThreadConfig } from "../protocol/runtime.ts";
+import type { NetworkListeners } from "./network.ts";
 import type { OutputListeners, ProcessHandle, ProcessIo, TerminalSize } from "./process.ts";
 
 /** The part of an environment that finds AGENTS.md, skills and a repository. It follows symlinks. */
@@ -52,6 +53,7 @@ export interface ProcessRequest {
   env?: Record<string, string | null>;
   io?: ProcessIo;
   size?: TerminalSize;
+  network?: NetworkListeners;
   /** Calls off a start that is still being prepared. */
   signal?: AbortSignal;
   /** The caller keeps only the ends of long output, so a flood may arrive with gaps. See `onGap`. */

@@ -11,11 +11,28 @@ export const PathRule = z.object({
 });
 export type PathRule = z.output<typeof PathRule>;
 
+/** A host or an address, `*.domain`, `**.domain` or `*`. */
+export const HostPattern = z.string().regex(/^(\*|(\*\*?\.)?[^\s*/:@?#]+|\[?[\da-f.]*:[\da-f.]*:[\da-f:.]*\]?)$/i);
+
+export const NetworkRules = z.object({
+  allow: z.array(z.string()),
+  deny: z.array(z.string()),
+  /** Only methods that read. */
+  limited: z.boolean(),
+  /** A pattern may lead to a local address. */
+  allowLocal: z.boolean(),
+  /** Nobody is asked about an unlisted host. */
+  closed: z.boolean().optional(),
+});
+export type NetworkRules = z.output<typeof NetworkRules>;
+
 export const SandboxRules = z.object({
   /** The deepest rule holds, and of two for one path the stricter. */
   paths: z.array(PathRule),
   /** The workspace and its repository get nothing but what `paths` says. */
   listedOnly: z.boolean().optional(),
+  /** With network access, a request must pass every one of these. */
+  network: z.array(NetworkRules).optional(),
   allUnixSockets: z.boolean().optional(),
   /** These lower the configured limits. */
   maxProcesses: z.int().positive().optional(),
@@ -36,6 +53,8 @@ export interface SandboxConfig {
   /** Null leaves it to the machine's size. */
   maxProcesses: number | null;
   maxMemoryMb: number | null;
+  /** For a thread whose own rules have no list. */
+  network?: NetworkRules[];
   maskSecrets: boolean;
   allowLoginShell: boolean;
 }
@@ -44,7 +63,10 @@ export interface SandboxConfig {
 export const Restrictions = z.strictObject({
   deny: z.array(z.string().min(1)).max(256).optional().describe("Paths or globs that it cannot read."),
   read_only: z.array(z.string().min(1)).max(256).optional(),
-  network: z.literal(false).optional(),
+  network: z
+    .union([z.literal(false), z.array(HostPattern).max(256)])
+    .optional()
+    .describe("None, or only these hosts."),
   max_processes: z.int().positive().optional(),
   max_memory_mb: z.int().positive().optional(),
 });
@@ -57,4 +79,13 @@ export function pathRuleOf(pattern: string, access: PathRule["access"]): PathRul
   if (first < 0) return { path: names.join("/"), access };
   const glob = names.slice(first).join("/").replace(/\/\.$/, "");
   return { path: first === 0 ? "." : names.slice(0, first).join("/") || "/", glob, access };
+}
+
+/** The domain lists that bind a thread's commands. Null if they have no network, or all of it. */
+export function domainListsOf(config: {
+  settings: { sandbox: { type: string; networkAccess?: unknown }; sandboxRules?: SandboxRules };
+  runtime: { sandbox: SandboxConfig };
+}): NetworkRules[] | null {
+  const { sandbox, sandboxRules } = config.settings;
+  return (sandbox.networkAccess === true && (sandboxRules?.network ?? config.runtime.sandbox.network)) || null;
 }

@@ -40,6 +40,8 @@ export interface CallContext extends TurnContext {
   completeItem(item: ThreadItem): void;
   /** Asks the user or the automatic reviewer. Anything but consent is false; "cancel" also interrupts the turn. */
   approve(request: ApprovalRequest): Promise<boolean>;
+  /** Whether the user has accepted these keys for the session. It still works after the call. */
+  isApproved(keys: string[]): boolean;
   /** Says what the call is waiting on. */
   describe(detail: string): void;
 }

@@ -63,7 +63,9 @@ test("tree shows live states with --remote, and the stored tree without", async 
 test("doctor passes a sound set-up without showing the key or calling the model", async () => {
   const site = await makeSite({ provider: 'env_key = "MODEL_KEY"' });
   const { code, stdout } = await heddle(site, ["doctor"], { env: { MODEL_KEY: "sesame" } });
-  expect(stdout).toMatch(/^ok +config .*\nok +key +MODEL_KEY is set.*\nok +sandbox .*\nok +store .*\n.*--live.*\n$/);
+  expect(stdout).toMatch(
+    /^ok +config .*\nok +key +MODEL_KEY is set.*\nok +sandbox .*\n +reads: .*\/usr.*\n +writes: .*\n +denied: .*\n +network: only a loopback.*\n +unix sockets: .*\n +limits: .*\nok +store .*\n.*--live.*\n$/,
+  );
   expect([code, stdout.includes("sesame"), site.model.requests]).toEqual([0, false, []]);
 });
 

@@ -233,14 +233,14 @@ describe("permission profiles", () => {
   });
 
   test.each([
-    'extends = ":workspace"\nnetwork = { enabled = true, domains = { "example.com" = "allow" } }',
+    'extends = ":workspace"\nnetwork = { enabled = true, domains = { "https://example.com" = "allow" } }',
     'extends = ":workspace"\nfilesystem."/opt/*" = "write"',
     'extends = ":workspace"\nfilesystem."/opt" = "hide"',
     'filesystem.":elsewhere" = "read"',
     'extends = "p"',
   ])("one that it cannot is refused: %s", async (table) => {
     await expect(withConfig(`[permissions.p]\n${table}`).loader.resolve({ permissions: "p" })).rejects.toThrow(
-      /cannot enforce|the glob|access "hide"|does not know|extends itself/,
+      /is not a host|the glob|access "hide"|does not know|extends itself/,
     );
   });
 });

@@ -101,3 +101,12 @@ test("patches and MCP calls have the names that hooks match", () => {
     tool_input: { a: 1 },
   });
 });
+
+test("a hook that guards patches also sees one that is sent as a command", async () => {
+  const guard = [{ matcher: "Edit|Write", command: "echo no >&2; exit 2" }];
+  const heredoc = toolHookFields(shell(`apply_patch <<'END'\n${patch("*** Add File: a", "+").input}END`));
+  expect([(await fire("PreToolUse", guard, heredoc)).blocked, (await fire("PreToolUse", guard)).blocked]).toEqual([
+    "no",
+    null,
+  ]);
+});

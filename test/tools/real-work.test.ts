@@ -1,10 +1,13 @@
 // Real tools in the default sandbox.
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import * as fs from "node:fs";
+import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { call, patch, shell as quickShell, READ_ONLY, WORKSPACE } from "./rig.ts";
 import { PNG, read } from "./support.ts";
-import { kit, openSiteAs, USERS } from "./users.ts";
+import { copyNpm, kit, openSiteAs, USERS } from "./users.ts";
 
 const shell = (cmd: string, options = {}) => quickShell(cmd, { yield_time_ms: 30_000, ...options });
 const IDENTITY = { ".gitconfig": "[user]\nname = Me\nemail = me@example.invalid" };
@@ -43,6 +46,39 @@ if __name__ == "__main__":
     ]);
     expect(forked).toMatch(/\n42\n/);
     expect(served).toMatch(Number(version.split("ABI ")[1]) >= 9 ? /\n42\n/ : /PermissionError/);
+  });
+
+  test("npm installs from a registry that is the only allowed host", async () => {
+    const site = openSite({
+      "package/package.json": '{"name":"dep","version":"1.0.0"}',
+      "package/index.js": "module.exports = 42",
+      "work/package.json": "{}",
+    });
+    const tarball = execFileSync("tar", ["cz", "package"], { cwd: site.root });
+    const registry = createServer((req, res) => {
+      const version = { name: "dep", version: "1.0.0", dist: { tarball: `http://${req.headers.host}/dep.tgz` } };
+      res.end(
+        req.url === "/dep.tgz"
+          ? tarball
+          : JSON.stringify({ name: "dep", "dist-tags": { latest: "1.0.0" }, versions: { "1.0.0": version } }),
+      );
+    });
+    await once(registry.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => void registry.close().closeAllConnections());
+    const npm = copyNpm();
+    site.env.PATH = `${kit}:${site.env.PATH}`;
+    const network = [{ allow: ["127.0.0.1"], deny: [], limited: false, allowLocal: false }];
+    const install = (host: string) =>
+      shell(
+        `node ${npm} install dep --no-audit --no-update-notifier --registry http://${host}:${(registry.address() as any).port} && node -p 'require("dep")'`,
+      );
+    const outputs = await site.run(
+      { ...WORKSPACE, networkAccess: true },
+      [install("127.0.0.2"), install("127.0.0.1")],
+      { sandbox: { network } },
+    );
+    expect(outputs.join()).toMatch(/127.0.0.2.*was refused[\s\S]*added 1 package[\s\S]*\n42\n/);
+    expect(site.has(".npm")).toBe(false);
   });
 
   test("make and a C compiler build a program that runs, and files move between folders", async () => {

@@ -100,6 +100,7 @@ export function openRig(
       startItem: (item) => notifications.push({ method: "item/started", item }),
       completeItem: (item) => completed.push(item),
       approve: async (request) => approvals.push(request) && rig.answer(),
+      isApproved: () => false,
       describe: () => {},
     } as any,
     /** What the model would read. */

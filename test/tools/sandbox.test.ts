@@ -4,9 +4,12 @@ import * as fs from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { buildPolicy, readAllPolicy } from "../../src/environment/local/sandbox/build-policy.ts";
 import { checkSandbox } from "../../src/environment/local/sandbox/check-sandbox.ts";
+import { confine } from "../../src/environment/local/sandbox/sandbox.ts";
+import { runToEnd } from "../../src/environment/run-to-end.ts";
 import { call, FULL_ACCESS, patch, READ_ONLY, settingsOf, shell, WORKSPACE } from "./rig.ts";
-import { PNG, read } from "./support.ts";
+import { openLauncher, PNG, read, scratchFolder, writeFiles } from "./support.ts";
 import { kit, NEUTRAL_GROUND, openSiteAs, USERS } from "./users.ts";
 
 async function listen(address: object) {
@@ -20,6 +23,49 @@ const node = (script: string) => shell(`${kit}/node -e '${script}'`);
 
 test("checkSandbox finds nothing wrong where the sandbox works", async () => {
   expect(await checkSandbox()).toBeNull();
+});
+
+test("where the kernel cannot tell unix sockets apart, none can be made, but stream pairs work", async () => {
+  const launcher = openLauncher();
+  const script =
+    "print socket(A, 1, 1, 0) ? 1 : 0, socketpair(B, C, 1, 2, 0) ? 1 : 0, socketpair(D, E, 1, 1, 0) ? 1 : 0";
+  const terms = {
+    owner: "a",
+    ownNetwork: true,
+    unixSockets: "none",
+    limits: { maxProcesses: 9, maxMemoryMb: 99 },
+  } as const;
+  const spec = confine(readAllPolicy("/nonexistent"), terms, {
+    command: "/usr/bin/perl",
+    args: ["-e", script],
+    cwd: "/",
+    env: {},
+  });
+  const { stdout } = await runToEnd((listeners) => launcher.spawn(spec, listeners), {
+    timeoutMs: 20_000,
+    maxOutputBytes: 99,
+  });
+  expect(stdout.toString()).toBe("001");
+});
+
+test("no command starts in a sandbox whose mount was swapped for another while it was built", async () => {
+  const [launcher, root] = [openLauncher(), scratchFolder(NEUTRAL_GROUND)];
+  writeFiles(root, { "work/.codex/a": "", "private/key": "" });
+  const policy = buildPolicy({ home: "/nonexistent", settings: settingsOf(join(root, "work")) });
+  const terms = {
+    owner: "a",
+    ownNetwork: true,
+    unixSockets: "own",
+    limits: { maxProcesses: 9, maxMemoryMb: 99 },
+  } as const;
+  const spec = confine(policy, terms, { command: "/bin/ls", args: [".codex"], cwd: join(root, "work"), env: {} });
+  fs.renameSync(join(root, "work/.codex"), join(root, "old"));
+  fs.renameSync(join(root, "private"), join(root, "work/.codex"));
+  const { stdout, error } = await runToEnd((listeners) => launcher.spawn(spec, listeners), {
+    timeoutMs: 20_000,
+    maxOutputBytes: 99,
+  });
+  expect([stdout.toString(), error]).toEqual(["", expect.stringContaining("was replaced")]);
 });
 
 describe.each(USERS)("as uid %i", (uid) => {

@@ -27,6 +27,13 @@ beforeAll(async () => {
 });
 afterAll(() => fs.rmSync(kit, { recursive: true }));
 
+/** Returns the path of npm's program, where every user can read it. */
+export function copyNpm(): string {
+  const program = fs.realpathSync(execFileSync("sh", ["-c", "command -v npm"], { encoding: "utf8" }).trim());
+  if (!fs.existsSync(join(kit, "npm"))) execFileSync("cp", ["-rL", join(program, "../.."), join(kit, "npm")]);
+  return join(kit, "npm/bin/npm-cli.js");
+}
+
 export function openSiteAs(uid: number, files: Record<string, string | Buffer> = {}, ground = NEUTRAL_GROUND) {
   const root = scratchFolder(ground);
   const site = {

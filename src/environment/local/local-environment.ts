@@ -72,19 +72,22 @@ export class LocalEnvironment implements Environment {
 
   async kind(path: string): Promise<"file" | "folder" | null> {
     const realPath = await this.realPath(path);
-    const entry = isVisible(await this.access(realPath)) ? entryAt(await this.#hostPath(realPath)) : undefined;
+    const isThere =
+      isVisible(await this.access(realPath)) || (await this.#policyFor(realPath)).leadsToVisible(realPath);
+    const entry = isThere ? entryAt(await this.#hostPath(realPath)) : undefined;
     return entry?.isFile() ? "file" : entry?.isDirectory() ? "folder" : null;
   }
 
   async names(path: string): Promise<string[]> {
-    if ((await this.kind(path)) !== "folder") return [];
-    const folder = await this.#hostPath(await this.realPath(path));
+    const realPath = await this.realPath(path);
+    if ((await this.kind(realPath)) !== "folder" || !isVisible(await this.access(realPath))) return [];
+    const folder = await this.#hostPath(realPath);
     return withSystemErrors(async () => (await readdir(folder)).sort());
   }
 
   async text(path: string, maxBytes: number): Promise<string | null> {
     const realPath = await this.realPath(path);
-    if ((await this.kind(realPath)) !== "file") return null;
+    if ((await this.kind(realPath)) !== "file" || !isVisible(await this.access(realPath))) return null;
     const bytes = await withSystemErrors(async () => readStart(await this.#hostPath(realPath), maxBytes));
     return new TextDecoder().decode(bytes, { stream: true }).replaceAll("\r\n", "\n");
   }

@@ -2,6 +2,7 @@
 import { join } from "node:path";
 import { HeddleError } from "../../protocol/errors.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
+import { domainListsOf } from "../../protocol/sandbox-rules.ts";
 import type { Environment, Executor, ProcessRequest, Secret } from "../environment.ts";
 import type { OutputListeners, ProcessHandle } from "../process.ts";
 import { defaultShell } from "../shell.ts";
@@ -9,6 +10,7 @@ import { recoverLeftovers } from "./files/leftovers.ts";
 import { isWithin } from "./files/paths.ts";
 import type { FileWrite, TransactionOutcome } from "./files/transaction.ts";
 import { LocalEnvironment, type LocalResources } from "./local-environment.ts";
+import type { NetworkProxy } from "./network/proxy.ts";
 import type { Launcher, SpawnSpec } from "./process/launcher.ts";
 import { readAllPolicy } from "./sandbox/build-policy.ts";
 import { isConfined, workingFolderOf } from "./sandbox/layout.ts";
@@ -34,6 +36,7 @@ export class LocalExecutor implements Executor, LocalResources {
   readonly #sandbox: ThreadSandbox;
   /** The processes outside a lasting sandbox, which may have left others running. */
   #hostProcessIds: number[] = [];
+  #proxy: NetworkProxy | undefined;
   #isClosed = false;
 
   constructor(launcher: Launcher, home: string, owner: SandboxOwner) {
@@ -91,6 +94,8 @@ export class LocalExecutor implements Executor, LocalResources {
 
   close(): Promise<void> {
     this.#isClosed = true;
+    this.#proxy?.close();
+    this.#launcher.proxies.delete(this.scratch);
     return this.endProcesses();
   }
 
@@ -105,7 +110,7 @@ export class LocalExecutor implements Executor, LocalResources {
     const inSandbox = (spec: SpawnSpec, owner: string): SpawnSpec =>
       confine(
         readAllPolicy(this.#home),
-        { ...this.#sandbox.terms(config), owner, ownNetwork: true, unixSockets: "own" },
+        { ...this.#sandbox.terms(config), owner, ownNetwork: true, proxied: false, unixSockets: "own" },
         { ...spec, env: { ...spec.env, TMPDIR: "/dev/shm" } },
       );
     const profile = await loginProfileOf(this.#launcher, {
@@ -115,6 +120,19 @@ export class LocalExecutor implements Executor, LocalResources {
     });
     this.#refuseIfClosed();
     return profile;
+  }
+
+  async #admitToProxy(config: ThreadConfig, { network }: ProcessRequest): Promise<Record<string, string>> {
+    const lists = domainListsOf(config);
+    if (!lists) {
+      this.#proxy?.refuseAnonymous();
+      return {};
+    }
+    const { NetworkProxy } = await import("./network/proxy.ts");
+    this.#refuseIfClosed();
+    this.#proxy ??= new NetworkProxy();
+    this.#launcher.proxies.set(this.scratch, this.#proxy.serve.bind(this.#proxy));
+    return this.#proxy.admit({ lists, ...network });
   }
 
   async #specOf(config: ThreadConfig, request: ProcessRequest): Promise<SpawnSpec> {
@@ -127,8 +145,12 @@ export class LocalExecutor implements Executor, LocalResources {
       const additions = this.#sandbox.isOpen ? { SANDBOX_TMP: join(this.#sandbox.scratch, "tmp") } : undefined;
       return spawnSpecOf(request, shellEnvironment, start, additions ?? {});
     }
+    const proxyVariables = await this.#admitToProxy(config, request);
     const policy = await this.#sandbox.policy(config, profile);
-    const spec = spawnSpecOf(request, shellEnvironment, start, this.#sandbox.variables(config, policy, start.env));
+    const spec = spawnSpecOf(request, shellEnvironment, start, {
+      ...this.#sandbox.variables(config, policy, start.env),
+      ...proxyVariables,
+    });
     return confine(policy, this.#sandbox.terms(config), { ...spec, cwd: policy.realPath(spec.cwd) });
   }
 }

@@ -8,6 +8,7 @@ import { rolloutPath } from "../../protocol/thread.ts";
 import { runBounded } from "../../support/killable.ts";
 import { logError } from "../../support/log.ts";
 import { matchesAny } from "../../support/matches-any.ts";
+import { patchInCommand } from "../../tools/patch/heredoc.ts";
 import type { TurnContext } from "../../tools/types.ts";
 import { type Verdict, verdictOf } from "./verdict.ts";
 
@@ -25,10 +26,16 @@ const MATCH_TIMEOUT_MS = 2000;
 /** Hooks written for other agents know a patch by these names. */
 const PATCH_NAMES = ["apply_patch", "Edit", "Write"];
 
+/** A hook that guards patches must also see one that is sent as a command. */
+function isPatchByShell({ tool_name, tool_input }: Fields): boolean {
+  const command = tool_name === "Bash" && Reflect.get(Object(tool_input), "command");
+  return typeof command === "string" && patchInCommand(command) !== null;
+}
+
 async function matches({ event, matcher }: HookConfig, fields: Fields, signal: AbortSignal): Promise<boolean> {
   if (!matcher || matcher === "*" || event === "UserPromptSubmit" || event === "Stop") return true;
   const subject = String(event === "SessionStart" ? fields.source : fields.tool_name);
-  const texts = subject === "apply_patch" ? PATCH_NAMES : [subject];
+  const texts = subject === "apply_patch" ? PATCH_NAMES : [subject, ...(isPatchByShell(fields) ? PATCH_NAMES : [])];
   // Plain names must match whole; anything else is a regular expression.
   if (/^[\w|]+$/.test(matcher)) return matcher.split("|").some((name) => texts.includes(name));
   const limits = { what: `The matcher ${matcher}`, timeoutMs: MATCH_TIMEOUT_MS, signal };

@@ -1,8 +1,16 @@
 // What the model is told of its sandbox.
 import type { ThreadConfig } from "../../protocol/runtime.ts";
-import type { PathRule } from "../../protocol/sandbox-rules.ts";
+import { domainListsOf, type NetworkRules, type PathRule } from "../../protocol/sandbox-rules.ts";
 
 const listed = (paths: string[]): string => paths.join(", ");
+
+function networkNote(hasAccess: boolean, lists: NetworkRules[] | null): string {
+  if (!hasAccess) return "They have no network but a loopback of their own.";
+  if (!lists) return "They have the network.";
+  const hosts = listed(lists.at(-1)?.allow ?? []) || "none";
+  const limited = lists.some((rules) => rules.limited) ? ", and only to read over plain HTTP" : "";
+  return `They reach the network only through the proxy that their variables name${limited}. Allowed hosts: ${hosts}.`;
+}
 
 export function sandboxNote({ settings, runtime }: ThreadConfig): string {
   const { sandbox, sandboxRules, approvalPolicy, environments } = settings;
@@ -30,7 +38,7 @@ export function sandboxNote({ settings, runtime }: ThreadConfig): string {
     writes.length > 0 && "`.codex`, `.agents` and any `.git` that you did not make are read-only.",
     ruled("read").length > 0 && `Read-only: ${listed(ruled("read"))}.`,
     ruled("denied").length > 0 && `Denied: ${listed(ruled("denied"))}.`,
-    sandbox.networkAccess ? "They have the network." : "They have no network but a loopback of their own.",
+    networkNote(sandbox.networkAccess, domainListsOf({ settings, runtime })),
     "Background processes and temporary files last between commands; variables and `cd` do not.",
     masks,
     mayAsk

@@ -1,12 +1,14 @@
 // One running command: its item, its output, and the calls that wait on it.
 import { StringDecoder } from "node:string_decoder";
 import type { Environment, ProcessRequest } from "../../environment/environment.ts";
+import type { NetworkListeners } from "../../environment/network.ts";
 import type { ProcessExit, ProcessHandle } from "../../environment/process.ts";
 import type { Item } from "../../protocol/items.ts";
 import { BYTES_PER_TOKEN } from "../../protocol/model-items.ts";
 import { ignore } from "../../support/deferred.ts";
 import type { CallContext } from "../types.ts";
 import { ClippedOutput } from "./clipped-output.ts";
+import { describeRefusal, HostApprovals } from "./host-approvals.ts";
 
 /** The most that an item's `aggregatedOutput`, or one reply to the model, holds. */
 const MAX_KEPT_BYTES = 256 * 1024;
@@ -26,6 +28,9 @@ export class CommandSession {
   readonly #whole = new ClippedOutput(MAX_KEPT_BYTES);
   readonly #waiters = new Set<() => void>();
   readonly #ended: Promise<void>;
+  readonly #approvals: HostApprovals;
+  /** Why it was ended, if that was for its use of the network. */
+  #refusal: string | null = null;
   #handle: ProcessHandle | undefined;
   #unread = new ClippedOutput(MAX_KEPT_BYTES);
 
@@ -34,10 +39,18 @@ export class CommandSession {
     this.hasTerminal = request.io === "pty";
     this.#context = context;
     const startedAtMs = Date.now();
-    this.started = environment.start(request, {
-      onStdout: (data) => this.#record(data),
-      onGap: (bytes) => this.#recordGap(bytes),
-    });
+    this.#approvals = new HostApprovals(item.command, context);
+    const network: NetworkListeners = {
+      onUnlistedHost: (asked) => this.#approvals.decide(asked),
+      onRefusal: (asked, reason) => this.#refuse(describeRefusal(asked, reason)),
+    };
+    this.started = environment.start(
+      { ...request, network },
+      {
+        onStdout: (data) => this.#record(data),
+        onGap: (bytes) => this.#recordGap(bytes),
+      },
+    );
     this.#ended = this.started.then(async (handle) => {
       this.#handle = handle;
       this.#finish(await handle.exit, Date.now() - startedAtMs);
@@ -58,22 +71,33 @@ export class CommandSession {
     await this.#ended;
   }
 
-  /** Waits for the exit, but no longer than `yieldMs`. An abort kills the command. */
-  async wait(yieldMs: number, signal: AbortSignal): Promise<void> {
-    if (this.exit) return;
+  /** Waits for the exit, but no longer than `yieldMs` after any question has its answer. An abort kills the command. */
+  async wait(yieldMs: number, caller: CallContext): Promise<void> {
+    const { signal } = caller;
     if (signal.aborted) return this.kill();
     const kill = (): void => void this.kill();
     signal.addEventListener("abort", kill);
+    this.#approvals.caller = caller;
+    await this.#untilExit(yieldMs);
+    for (let { answered } = this.#approvals; answered; { answered } = this.#approvals) {
+      await answered;
+      await this.#untilExit(yieldMs);
+    }
+    this.#approvals.caller = null;
+    signal.removeEventListener("abort", kill);
+  }
+
+  async #untilExit(timeoutMs: number): Promise<void> {
+    if (this.exit) return;
     await new Promise<void>((resolve) => {
       const stop = (): void => {
         clearTimeout(timer);
         this.#waiters.delete(stop);
         resolve();
       };
-      const timer = setTimeout(stop, yieldMs);
+      const timer = setTimeout(stop, timeoutMs);
       this.#waiters.add(stop);
     });
-    signal.removeEventListener("abort", kill);
   }
 
   /** Tells the model how the command stands, and what it has printed since the last report. */
@@ -115,7 +139,19 @@ export class CommandSession {
     this.#unread.skip(bytes);
   }
 
-  #finish(exit: ProcessExit, durationMs: number): void {
+  /** A command that the model waits on is ended, since programs hide or retry a 403. One in the background goes on. */
+  #refuse(cause: string): void {
+    if (this.exit || this.#refusal) return;
+    if (!this.#approvals.caller) {
+      this.#record(Buffer.from(`[${cause}]\n`));
+      return;
+    }
+    this.#refusal = `${cause} The command was ended.`;
+    void this.kill();
+  }
+
+  #finish(ending: ProcessExit, durationMs: number): void {
+    const exit = this.#refusal ? { code: -1, error: this.#refusal } : ending;
     if (exit.error) this.#record(Buffer.from(`${exit.error}\n`));
     this.exit = exit;
     const status = exit.code === 0 ? "completed" : "failed";

@@ -52,7 +52,7 @@ export class RunningCommands {
   ): Promise<string> {
     const startedAtMs = Date.now();
     context.describe(session.item.command);
-    await session.wait(yieldMs, context.signal);
+    await session.wait(yieldMs, context);
     if (session.exit) this.#sessions.delete(session.item.processId);
     const limit = context.config.runtime.toolOutputTokenLimit;
     return session.report(Date.now() - startedAtMs, Math.min(maxTokens ?? limit, limit));

@@ -114,9 +114,9 @@ export class Child {
     else this.#pass(stream, data, 0);
   }
 
-  /** The report is serialised at once, so `data` may be a buffer that is used again. */
+  /** `data` may be a buffer that is used again before the report is sent. */
   #pass(stream: OutputStream, data: Buffer, gapBytes: number): void {
-    this.#report({ type: "output", id: this.#id, stream, data, gapBytes });
+    this.#report({ type: "output", id: this.#id, stream, data: Buffer.from(data), gapBytes });
     this.#creditBytes -= data.length;
     if (this.#creditBytes <= 0) for (const output of this.#outputs) output.pause();
   }

@@ -1,5 +1,6 @@
 // The launcher process. It starts programs for its parent, and kills them all when the parent goes.
 import { closeSync, existsSync, readdirSync, readFileSync } from "node:fs";
+import type { Server } from "node:net";
 import { temporaryPath } from "../files/leftovers.ts";
 import { removeFolders, removeFoldersSync } from "../files/remove-folders.ts";
 import { transact } from "../files/transaction.ts";
@@ -14,7 +15,7 @@ const O_CLOEXEC = 0o2000000;
 const family = Number(process.argv[2]);
 const children = new Map<number, Child>();
 const hostProcesses = new Map<number, HostProcess>();
-const sandboxes = new SandboxPool();
+const sandboxes = new SandboxPool(report);
 /** By owner. */
 const folders = new Map<string, string>();
 /** Kills that arrive together share one sweep of the process table. */
@@ -30,12 +31,15 @@ function closeInheritedDescriptors(): void {
   }
 }
 
-function report(message: LauncherReport): void {
+/** A listening socket is closed here once it has been sent. */
+function report(message: LauncherReport, listener?: Server): void {
   if (message.type === "exit") {
     children.delete(message.id);
     hostProcesses.delete(message.id);
   }
-  if (process.connected) process.send?.(message);
+  if (!process.connected) return;
+  if (listener) process.send?.(message, listener, {}, () => listener.close());
+  else process.send?.(message);
 }
 
 const groupsOf = (ids: Iterable<number>): Set<number> =>

@@ -1,12 +1,13 @@
 // Starts programs through a small helper process. Forking a large process blocks its thread for tens of milliseconds,
 // and a helper that outlives its parent by a moment can make sure that nothing else does.
 import { type ChildProcess, spawn } from "node:child_process";
+import type { Server } from "node:net";
 import { messageOf } from "../../../protocol/errors.ts";
 import { builtFile } from "../../../support/built-file.ts";
 import type { OutputListeners } from "../../process.ts";
 import type { FileWrite, TransactionOutcome } from "../files/transaction.ts";
 import { inFamily, killDescendants, newFamily } from "./descendants.ts";
-import type { LauncherReport, LauncherRequest, SpawnSpec } from "./messages.ts";
+import type { LauncherReport, LauncherRequest, ProxyProtocol, SpawnSpec } from "./messages.ts";
 import { LaunchedProcess } from "./process-handle.ts";
 
 export type { ProcessHandle } from "../../process.ts";
@@ -19,6 +20,9 @@ export class Launcher {
   readonly #processes = new Map<number, LaunchedProcess>();
   readonly #kills = new Map<number, () => void>();
   readonly #transactions: ((outcome: TransactionOutcome) => void)[] = [];
+  /** By owner, who serves the listening sockets of its sandboxes. */
+  readonly proxies = new Map<string, (listener: Server, protocol: ProxyProtocol) => void>();
+  readonly #listeners = new Map<number, Server[]>();
   readonly #link = {
     send: (request: LauncherRequest): void => this.#send(request),
     kill: (id: number): Promise<void> => this.kill([id]),
@@ -89,8 +93,9 @@ export class Launcher {
       stdio: ["ignore", "ignore", "ignore", "ipc"],
       serialization: "advanced",
     });
-    helper.on("message", (report: LauncherReport) => {
-      if (this.#helper?.process === helper) this.#receive(report);
+    helper.on("message", (report: LauncherReport, listener?: Server) => {
+      if (this.#helper?.process === helper) this.#receive(report, listener);
+      else listener?.close();
     });
     const gone = new Promise<void>((resolve) => {
       const lose = (cause: string, cleanedUp: boolean): void => {
@@ -112,6 +117,7 @@ export class Launcher {
     for (const id of this.#processes.keys()) this.#receive({ type: "exit", id, exit: { code: 137, error } });
     for (const resolve of this.#kills.values()) resolve();
     this.#kills.clear();
+    for (const network of this.#listeners.keys()) this.#closeListeners(network);
     const message = `the launcher process ended (${cause}). Either all of them were changed or none: check which.`;
     for (const resolve of this.#transactions.splice(0)) resolve({ status: "failed", message });
   }
@@ -121,17 +127,30 @@ export class Launcher {
     this.#holdParentWhileBusy();
   }
 
-  #receive(report: LauncherReport): void {
+  #receive(report: LauncherReport, listener?: Server): void {
     if (report.type === "killed") {
       this.#kills.get(report.serial)?.();
       this.#kills.delete(report.serial);
-    } else if (report.type === "transacted") this.#transactions.shift()?.(report.outcome);
+    } else if (report.type === "listening") {
+      if (listener) this.#serve(report, listener);
+    } else if (report.type === "networkEnded") this.#closeListeners(report.network);
+    else if (report.type === "transacted") this.#transactions.shift()?.(report.outcome);
     else {
       const handle = this.#processes.get(report.id);
       if (report.type === "exit") this.#processes.delete(report.id);
       handle?.receive(report);
     }
     this.#holdParentWhileBusy();
+  }
+
+  #serve({ owner, network, protocol }: Extract<LauncherReport, { type: "listening" }>, listener: Server): void {
+    this.#listeners.getOrInsert(network, []).push(listener.unref());
+    this.proxies.get(owner)?.(listener, protocol);
+  }
+
+  #closeListeners(network: number): void {
+    for (const listener of this.#listeners.get(network) ?? []) listener.close();
+    this.#listeners.delete(network);
   }
 
   #holdParentWhileBusy(): void {

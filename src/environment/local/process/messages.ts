@@ -2,6 +2,10 @@
 import type { ProcessExit, ProcessIo, TerminalSize } from "../../process.ts";
 import type { FileWrite, TransactionOutcome } from "../files/transaction.ts";
 
+/** On a sandbox's own loopback, above the range that the kernel hands out. */
+export const PROXY_PORTS = { http: 61080, socks: 61081 };
+export type ProxyProtocol = keyof typeof PROXY_PORTS;
+
 export interface SandboxLimits {
   /** Threads count too. */
   maxProcesses: number;
@@ -21,6 +25,8 @@ export interface SandboxSpec {
   mounts: { path: string; shows: boolean; inode: string; bornAtMs: number }[];
   /** A loopback of its own, in place of the host's network. */
   ownNetwork: boolean;
+  /** The owner is sent sockets that listen at `PROXY_PORTS` of that loopback. */
+  proxied?: boolean;
   /** Where the kernel cannot tell a sandbox's own from the host's, `own` comes to `none`. */
   unixSockets: "own" | "none" | "all";
   limits: SandboxLimits;
@@ -59,6 +65,9 @@ export type LauncherReport =
   | { type: "output"; id: number; stream: OutputStream; data: Buffer; gapBytes: number }
   | { type: "written"; id: number }
   | { type: "exit"; id: number; exit: ProcessExit }
+  /** It comes with the listening socket. */
+  | { type: "listening"; owner: string; network: number; protocol: ProxyProtocol }
+  | { type: "networkEnded"; network: number }
   | { type: "transacted"; outcome: TransactionOutcome }
   | { type: "killed"; serial: number };
 

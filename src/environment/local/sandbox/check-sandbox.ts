@@ -1,6 +1,7 @@
 // Tries a sandbox for real, for `heddle doctor` and the demo.
 import { messageOf } from "../../../protocol/errors.ts";
 import type { ThreadConfig } from "../../../protocol/runtime.ts";
+import { domainListsOf } from "../../../protocol/sandbox-rules.ts";
 import { runToEnd } from "../../run-to-end.ts";
 import { LocalExecutor } from "../local-executor.ts";
 import { Launcher } from "../process/launcher.ts";
@@ -36,6 +37,14 @@ export async function checkSandbox(): Promise<string | null> {
   }
 }
 
+function describeNetwork(config: ThreadConfig): string {
+  const lists = domainListsOf(config)?.map(
+    ({ allow, deny, limited }) =>
+      `${allow.join(" ") || "no host"}${deny.length > 0 ? `, but not ${deny.join(" ")}` : ""}${limited ? ", only to read over plain HTTP" : ""}`,
+  );
+  return lists ? `through a proxy, ${lists.join("; ")}` : "all that you can reach";
+}
+
 function describeSockets({ settings }: ThreadConfig, works: boolean): string {
   if (settings.sandboxRules?.allUnixSockets) return "all that it can see, the host's too";
   if (process.platform === "darwin") return "those in its own temporary folder";
@@ -69,9 +78,9 @@ export async function describeSandbox(home: string, config: ThreadConfig): Promi
     const offline = isLinux ? "only a loopback of its own" : "none, since macOS cannot give it a loopback of its own";
     return [
       `reads: ${paths("read").join(" ")}`,
-      `writes: ${[...paths("write"), "and a temporary folder and caches of its own"].join(" ")}`,
+      `writes: ${[...paths("write"), "(its own temporary folder and caches)"].join(" ")}`,
       `denied: credentials, ${[home, ...(sandboxRules?.paths ?? []).filter(({ access }) => access === "denied").map(({ path, glob }) => (glob ? `${path}/${glob}` : path))].join(" ")}`,
-      `network: ${"networkAccess" in sandbox && sandbox.networkAccess ? "all that you can reach" : offline}`,
+      `network: ${"networkAccess" in sandbox && sandbox.networkAccess ? describeNetwork(config) : offline}`,
       `unix sockets: ${describeSockets(config, probe.stdout.toString() === "1")}`,
       `limits: ${isLinux ? `${maxProcesses} processes and threads, ${maxMemoryMb} MB of memory` : "none on macOS"}`,
     ].join("\n");

@@ -3,13 +3,20 @@ import { join, relative, resolve } from "node:path";
 import { invalidRequest } from "../../../protocol/errors.ts";
 import type { ThreadConfig } from "../../../protocol/runtime.ts";
 import type { SandboxMode } from "../../../protocol/sandbox-mode.ts";
-import { type PathRule, pathRuleOf, type Restrictions, type SandboxRules } from "../../../protocol/sandbox-rules.ts";
+import {
+  domainListsOf,
+  type NetworkRules,
+  type PathRule,
+  pathRuleOf,
+  type Restrictions,
+  type SandboxRules,
+} from "../../../protocol/sandbox-rules.ts";
 import type { SandboxPolicy, ThreadSettings } from "../../../protocol/settings.ts";
 import type { Worktree } from "../../../protocol/thread.ts";
 import { entryAt, isWithin, realPathOf } from "../files/paths.ts";
 import { buildPolicy } from "./build-policy.ts";
 import { hostPaths } from "./host-paths.ts";
-import { isConfined, layoutOf, workingFolderOf } from "./layout.ts";
+import { layoutOf, workingFolderOf } from "./layout.ts";
 import { isVisible, type Policy } from "./policy.ts";
 import { repositoryOf } from "./repositories.ts";
 
@@ -96,6 +103,20 @@ function restricted(rules: PathRule[], restrictions: PathRule[], parent: Policy)
   return [...kept, ...restrictions.filter(isNarrowing)];
 }
 
+/** The parent's lists go with the child even where they come from config, which may differ in the child's folder. */
+function listsFor(config: ThreadConfig, { network }: Restrictions): NetworkRules[] | undefined {
+  const inherited = config.settings.sandboxRules?.network ?? domainListsOf(config) ?? undefined;
+  if (!network) return inherited;
+  return [...(inherited ?? []), { allow: network, deny: [], limited: false, allowLocal: false, closed: true }];
+}
+
+/** A list of hosts gives no network to a child whose parent has none. */
+function withNetwork(sandbox: SandboxPolicy, parent: SandboxPolicy, { network }: Restrictions): SandboxPolicy {
+  if (network === undefined || (sandbox.type !== "readOnly" && sandbox.type !== "workspaceWrite")) return sandbox;
+  const parentHas = parent.type === "dangerFullAccess" || [true, "enabled"].includes(parent.networkAccess);
+  return { ...sandbox, networkAccess: network !== false && parentHas };
+}
+
 const lower = (first: number | undefined, second: number | undefined): number | undefined =>
   first && second ? Math.min(first, second) : (first ?? second);
 
@@ -159,12 +180,13 @@ export function narrowSandbox(config: ThreadConfig, wanted: WantedSandbox, home:
     ...parent.sandboxRules,
     paths,
     listedOnly: listedOnly || undefined,
+    network: listsFor(config, restrict),
     maxProcesses: lower(parent.sandboxRules?.maxProcesses, restrict.max_processes),
     maxMemoryMb: lower(parent.sandboxRules?.maxMemoryMb, restrict.max_memory_mb),
   };
   const isRestricted = (path: string): boolean => restrictions.some((rule) => !rule.glob && isWithin(path, rule.path));
   const sandbox = sandboxFor(parent.sandbox, mode, (path) => !moved && !isRestricted(path));
-  const hasRules = parent.sandboxRules || wanted.restrict || listedOnly;
+  const hasRules = parent.sandboxRules || wanted.restrict || listedOnly || rules.network;
   return {
     ...parent,
     cwd,
@@ -174,10 +196,7 @@ export function narrowSandbox(config: ThreadConfig, wanted: WantedSandbox, home:
       cwd,
       runtimeWorkspaceRoots: workspaceRoots,
     })),
-    sandbox:
-      restrict.network === false && isConfined({ sandbox })
-        ? { ...(sandbox as WorkspaceWrite), networkAccess: false }
-        : sandbox,
+    sandbox: withNetwork(sandbox, parent.sandbox, restrict),
     // Stored settings are JSON, and equal ones are shared, so no field may be undefined.
     ...(hasRules && { sandboxRules: JSON.parse(JSON.stringify(rules)) }),
     permissionProfile:

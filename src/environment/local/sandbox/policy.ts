@@ -77,6 +77,11 @@ export class Policy {
     return access === "write" && isProtected ? "read" : access;
   }
 
+  /** A hidden folder above a visible path is there for a command, with nothing else in it. */
+  leadsToVisible(folder: string): boolean {
+    return this.#rules.entries().some(([path, access]) => isVisible(access) && isWithin(path, folder));
+  }
+
   isInOwnTmp(path: string): boolean {
     return this.ownTmp !== null && this.#ruleFor(path) === "/tmp";
   }

@@ -1,5 +1,6 @@
 // The sandbox on macOS: a policy as a Seatbelt profile. Of the rules that match, the last one holds.
 
+import { HeddleError } from "../../../protocol/errors.ts";
 import type { Access } from "../../environment.ts";
 import type { SpawnSpec } from "../process/launcher.ts";
 import type { SandboxTerms } from "./linux/bubblewrap.ts";
@@ -35,6 +36,12 @@ const CLAUSES: Record<Access, string[]> = {
 };
 
 export function inSeatbelt(policy: Policy, terms: SandboxTerms, spec: SpawnSpec): SpawnSpec {
+  if (terms.proxied) {
+    throw new HeddleError(
+      "unsupported_operation",
+      "A domain list needs Linux. On macOS, turn the network off or remove the list.",
+    );
+  }
   // Paths go in as parameters, so that no name can be read as part of the profile.
   const definitions: string[] = [];
   const parameter = (path: string): string => {

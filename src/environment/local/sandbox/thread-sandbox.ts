@@ -2,6 +2,7 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { ThreadConfig } from "../../../protocol/runtime.ts";
+import { domainListsOf } from "../../../protocol/sandbox-rules.ts";
 import type { ThreadIdentity } from "../../../protocol/thread.ts";
 import type { Secret } from "../../environment.ts";
 import { SCRATCH_EXTENSION, temporaryPath } from "../files/leftovers.ts";
@@ -82,12 +83,15 @@ export class ThreadSandbox {
     return this.#survey.commandStarted();
   }
 
-  terms({ settings: { sandbox, sandboxRules }, runtime }: ThreadConfig): SandboxTerms {
+  terms(config: ThreadConfig): SandboxTerms {
+    const { sandbox, sandboxRules } = config.settings;
+    const proxied = domainListsOf(config) !== null;
     return {
       owner: this.scratch,
-      ownNetwork: !("networkAccess" in sandbox && sandbox.networkAccess === true),
+      proxied,
+      ownNetwork: proxied || !("networkAccess" in sandbox && sandbox.networkAccess === true),
       unixSockets: sandboxRules?.allUnixSockets ? "all" : "own",
-      limits: limitsOf(runtime.sandbox, sandboxRules),
+      limits: limitsOf(config.runtime.sandbox, sandboxRules),
     };
   }
 

@@ -10,7 +10,7 @@ import { isVisible, type Policy, type Rule } from "../policy.ts";
 import { findSystemProgram } from "../system-program.ts";
 import { hasSyscalls } from "./syscalls.ts";
 
-export type SandboxTerms = Pick<SandboxSpec, "owner" | "ownNetwork" | "unixSockets" | "limits">;
+export type SandboxTerms = Pick<SandboxSpec, "owner" | "ownNetwork" | "proxied" | "unixSockets" | "limits">;
 
 const ISOLATION = ["--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent"];
 

@@ -31,6 +31,8 @@ const COUNTS_TASKS_BY_NAMESPACE = release().localeCompare("5.14", "en", { numeri
 const ignore = (): void => {};
 
 export interface SandboxEvents {
+  /** It has a loopback of its own, with this descriptor. No command starts before this settles. */
+  onNetwork(network: number): Promise<void>;
   /** It holds no process. */
   onEmpty(): void;
   onEnd(): void;
@@ -52,6 +54,7 @@ export class RunningSandbox {
   /** The pid of its init, and a descriptor of its root folder, which no command can redirect. */
   #init: { pid: number; root: number } | null = null;
   #lastId = 0;
+  #isReady = false;
   #isKilling = false;
   #isEnding = false;
   /** Why it is being ended, for the commands that end with it. */
@@ -117,14 +120,14 @@ export class RunningSandbox {
       signal: (signal) => this.#request("signal", id, os.signals[signal]),
       resize: ({ rows, cols }) => this.#request("resize", id, rows, cols),
     };
-    if (this.#init) this.#request("run", ...fields);
+    if (this.#isReady) this.#request("run", ...fields);
     else void this.started.then(() => this.#commands.has(id) && !this.#isEnding && this.#request("run", ...fields));
   }
 
   /** Kills the commands with these tags, and all that they started. */
   async kill(tags: ReadonlySet<number>): Promise<void> {
     const doomed = (): [number, { child: Child }][] => [...this.#commands].filter(([, { tag }]) => tags.has(tag));
-    if (!this.#init) {
+    if (!this.#isReady) {
       for (const [id, { child }] of doomed()) if (this.#commands.delete(id)) child.exited(128 + os.signals.SIGKILL);
       if (this.#commands.size === 0) await this.end(null);
       return;
@@ -166,7 +169,7 @@ export class RunningSandbox {
     return this.ended;
   }
 
-  #adopt(pid: number): void {
+  async #adopt(pid: number): Promise<void> {
     if (this.#isEnding) return;
     checkMounts(pid, this.spec.mounts);
     this.#init = { pid, root: openSync(`/proc/${pid}/root`, constants.O_DIRECTORY) };
@@ -177,6 +180,8 @@ export class RunningSandbox {
     } catch {
       // The server's own score is higher still, and commands inherit it.
     }
+    if (this.network !== null) await this.#events.onNetwork(this.network);
+    this.#isReady = true;
   }
 
   /** Null once the sandbox is going. */

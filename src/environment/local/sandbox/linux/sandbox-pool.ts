@@ -1,7 +1,9 @@
 // The sandboxes of one launcher process. Each owner has one for its new commands. When its policy changes it gets a
 // successor on the same loopback, and the old one lasts until its processes have ended.
+import type { Server } from "node:net";
 import type { Child } from "../../process/child.ts";
-import type { SandboxSpec, SpawnSpec } from "../../process/messages.ts";
+import type { LauncherReport, SandboxSpec, SpawnSpec } from "../../process/messages.ts";
+import { listenInside } from "./listen-inside.ts";
 import { RunningSandbox } from "./running-sandbox.ts";
 
 /** An empty sandbox costs memory and saves its next command some milliseconds. */
@@ -11,7 +13,16 @@ const WATCH_INTERVAL_MS = 100;
 /** The watchdog takes at most this share of the launcher's time. */
 const WATCH_SHARE = 1 / 5;
 
+/** A network namespace, which a sandbox hands on to its successor. */
+interface Loopback {
+  id: number;
+  listening?: Promise<void>;
+}
+
 export class SandboxPool {
+  readonly #report: (report: LauncherReport, listener?: Server) => void;
+  readonly #loopbacks = new WeakMap<RunningSandbox, Loopback>();
+  #lastLoopbackId = 0;
   /** By owner, oldest first. */
   readonly #sandboxes = new Map<string, RunningSandbox[]>();
   /** Least recently used first. */
@@ -19,6 +30,10 @@ export class SandboxPool {
   /** By owner, what its next command is to be told. */
   readonly #notes = new Map<string, string>();
   #watchdog: NodeJS.Timeout | undefined;
+
+  constructor(report: (report: LauncherReport, listener?: Server) => void) {
+    this.#report = report;
+  }
 
   run(id: number, child: Child, spec: SpawnSpec, wanted: SandboxSpec, tag: number): void {
     const sandbox = this.#sandboxFor(wanted);
@@ -58,13 +73,24 @@ export class SandboxPool {
     const same = living.find((sandbox) => sandbox.spec.fingerprint === spec.fingerprint);
     if (same) return same;
     for (const sandbox of living) if (sandbox.isEmpty) void sandbox.end(null);
-    const busy = living.findLast(({ isEmpty, network }) => !isEmpty && network !== null);
-    const sandbox: RunningSandbox = new RunningSandbox(spec, (spec.ownNetwork && busy?.network) || null, {
+    const busy = living.findLast(({ isEmpty, network }) => spec.ownNetwork && !isEmpty && network !== null);
+    const loopback = (busy && this.#loopbacks.get(busy)) ?? { id: ++this.#lastLoopbackId };
+    const sandbox: RunningSandbox = new RunningSandbox(spec, busy?.network ?? null, {
+      onNetwork: (network) => this.#listen(spec, loopback, network),
       onEmpty: () => this.#rest(sandbox),
       onEnd: () => this.#remove(sandbox),
     });
+    this.#loopbacks.set(sandbox, loopback);
     this.#sandboxes.set(spec.owner, [...this.#of(spec.owner), sandbox]);
     return sandbox;
+  }
+
+  async #listen({ proxied, owner, perl }: SandboxSpec, loopback: Loopback, network: number): Promise<void> {
+    if (!proxied) return;
+    loopback.listening ??= listenInside(perl, network, (protocol, listener) =>
+      this.#report({ type: "listening", owner, network: loopback.id, protocol }, listener),
+    );
+    await loopback.listening;
   }
 
   #rest(sandbox: RunningSandbox): void {
@@ -89,6 +115,11 @@ export class SandboxPool {
     const rest = this.#of(owner).filter((other) => other !== sandbox);
     if (rest.length > 0) this.#sandboxes.set(owner, rest);
     else this.#sandboxes.delete(owner);
+    const loopback = this.#loopbacks.get(sandbox);
+    if (loopback?.listening && !rest.some((other) => this.#loopbacks.get(other) === loopback)) {
+      const release = (): void => this.#report({ type: "networkEnded", network: loopback.id });
+      loopback.listening.then(release, release);
+    }
     this.#wake(sandbox);
   }
 
