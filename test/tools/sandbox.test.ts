@@ -203,6 +203,13 @@ describe.each(USERS)("as uid %i", (uid) => {
     }
   });
 
+  test.each([NEUTRAL_GROUND, "/tmp"])("exclude_slash_tmp shuts /tmp but not a workspace under %s", async (ground) => {
+    const site = openSite({}, ground);
+    const [output] = await site.run({ ...WORKSPACE, excludeSlashTmp: true }, [shell("touch made /tmp/stray")]);
+    expect(output).toMatch(/stray.*Read-only file system/);
+    expect(site.has("work/made")).toBe(true);
+  });
+
   test.each([NEUTRAL_GROUND, "/tmp"])(
     "an existing .git or .codex is read-only in a workspace under %s",
     async (ground) => {

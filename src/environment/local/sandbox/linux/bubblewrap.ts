@@ -51,7 +51,11 @@ function mountsOf(policy: Policy): Pick<SandboxSpec, "options" | "mounts"> {
     const isExposed = lineageOf(dirname(source)).some((folder) => policy.accessTo(folder) === "write");
     const entry = isExposed ? inPinnedFolder(source, (name) => lstatSync(name)) : lstatSync(source);
     mounts.push({ path, shows: isVisible(access), inode: `${entry.dev} ${entry.ino}`, bornAtMs: entry.birthtimeMs });
-    if (isVisible(access)) options.push(access === "write" ? "--bind" : "--ro-bind", source, path);
+    if (source === policy.ownTmp && path === "/tmp" && access === "read") {
+      // It is sealed last, since the mount points for what shows through from the host's /tmp are made in it.
+      options.push("--bind", source, path);
+      seals.push("--remount-ro", path);
+    } else if (isVisible(access)) options.push(access === "write" ? "--bind" : "--ro-bind", source, path);
     else if (!entry.isDirectory()) options.push("--ro-bind", "/dev/null", path);
     else {
       options.push("--tmpfs", path);
