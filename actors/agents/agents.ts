@@ -6,6 +6,7 @@ import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { Turn } from "../../src/protocol/items.ts";
 import { spawnOriginOf, type ThreadRecord } from "../../src/protocol/thread.ts";
 import { NO_SPENDING, type Price, sum, type Usage, usageOf } from "../../src/protocol/usage.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import type { AddressedMail } from "../../src/store/store.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { AgentHandle } from "../session/contract.ts";
@@ -16,20 +17,24 @@ import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
 import { MailDelivery } from "./mail-delivery.ts";
 import { review } from "./reviewer.ts";
 import type { AgentServices } from "./services.ts";
-import { type ClientSpawnOptions, discardWorktrees, spawnAgent } from "./spawn-agent.ts";
+import { type ClientSpawnOptions, spawnAgent } from "./spawn-agent.ts";
 import { Subtree } from "./subtree.ts";
 import { Trees } from "./trees.ts";
+import { Workspaces } from "./workspaces.ts";
 
 const handleOf = ({ id, path, status }: AgentNode): AgentHandle => ({ threadId: id, path, status });
 
 export class Agents implements AgentRequests, TreeMembership {
   readonly trees: Trees;
+  readonly workspaces: Workspaces;
   readonly #services: AgentServices;
   readonly #mail: MailDelivery;
 
   constructor(services: AgentServices) {
     this.#services = services;
     this.trees = new Trees(services);
+    this.workspaces = new Workspaces(services);
+    this.workspaces.recover().catch(logIfBug);
     this.#mail = new MailDelivery(services, this.trees);
   }
 
@@ -117,6 +122,25 @@ export class Agents implements AgentRequests, TreeMembership {
     });
   }
 
+  actOnWorkspace(
+    caller: LoadedThread,
+    target: string,
+    action: WorkspaceAction,
+  ): Promise<WorkspaceResults[WorkspaceAction]> {
+    return this.trees.use(caller.record, async (tree, from) => {
+      const { threads, store } = this.#services;
+      // A closed child's work can still be reviewed and merged.
+      const node = from.children.get(target.replace(`${from.path}/`, "")) ?? tree.find(from, target);
+      if (node.ancestors[0] !== from) throw invalidRequest(`${node.path} is not a subagent of yours.`);
+      await node.spawning;
+      return threads.enqueue(node.id, async (child) => {
+        const record = child.loaded?.record ?? (await store.read(node.id));
+        if (!record) throw invalidRequest(`The agent ${node.path} is gone. Any work of its is on its git branch.`);
+        return new Subtree(this.#services, tree, node, child).actOnWorkspace(record, action);
+      });
+    });
+  }
+
   list(caller: LoadedThread, pathPrefix: string | null): Promise<AgentHandle[]> {
     return this.trees.use(caller.record, (tree, node) => {
       const prefix = !pathPrefix || pathPrefix.startsWith("/") ? (pathPrefix ?? "") : `${node.path}/${pathPrefix}`;
@@ -187,13 +211,12 @@ export class Agents implements AgentRequests, TreeMembership {
   /** Nothing could reach an ephemeral agent once its parent is gone, and nothing could bring one back. */
   async closeEphemeralDescendants(thread: LoadedThread, because: string | undefined): Promise<void> {
     const node = this.trees.ofLoaded(thread)?.nodes.get(thread.id);
-    if (!node) return;
-    node.edge &&= "Closed";
-    for (const { id, spawning } of node.children.values()) {
+    if (node) node.edge &&= "Closed";
+    for (const { id, spawning } of node?.children.values() ?? []) {
       await spawning;
       await this.#services.threads.get(id)?.enqueue((child) => child.unload({ closes: true, because }));
     }
-    await discardWorktrees(this.#services, [node]);
+    await this.workspaces.free([{ id: thread.id, worktree: null }]);
   }
 
   #withNode(thread: LoadedThread, work: (tree: AgentTree, node: AgentNode) => void): void {

@@ -2,23 +2,25 @@
 
 import { isDeepStrictEqual } from "node:util";
 import { composeMail } from "../../src/model/conversation/mail.ts";
-import type { SpawnOptions } from "../../src/protocol/agents.ts";
+import { ROOT_PATH, type SpawnOptions } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
 import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
 import type { AgentTerms } from "../../src/protocol/thread.ts";
+import { type WorkspaceOptions, wantsWorktree } from "../../src/protocol/workspaces.ts";
 import { ignore } from "../../src/support/deferred.ts";
-import { logError } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { LoadedThread } from "../thread/contract.ts";
 import { forkedHistory } from "../thread/creation.ts";
 import type { InitialHistory, SpawnRequest } from "../thread/spawn-request.ts";
 import type { AgentNode, AgentTree } from "./agent-tree.ts";
 import type { AgentServices } from "./services.ts";
+import { Workspaces } from "./workspaces.ts";
 
 /** A client may also say what a model may not: the child's own instructions, tools and provider. */
 export type ClientSpawnOptions = SpawnOptions &
   Pick<AgentTerms, "turnLimits" | "mailAnswers"> &
+  WorkspaceOptions &
   Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider"> & {
     span?: Span;
   };
@@ -58,7 +60,7 @@ async function confine(
   services: AgentServices,
   node: AgentNode,
   config: ThreadConfig,
-  options: SpawnOptions,
+  options: ClientSpawnOptions,
 ): Promise<ThreadConfig> {
   const { narrowSandbox } = await import("../../src/environment/local/sandbox/narrow.ts");
   const sandbox = options.sandbox ?? undefined;
@@ -68,33 +70,17 @@ async function confine(
     services.home,
   );
   // Equal settings stay one object, which a thousand children then share.
-  if (options.workspace !== "worktree")
-    return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
-  if (settings.environments.length === 0) throw invalidRequest("A thread with no environment cannot have a worktree.");
-  const { createWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-  const { worktree, cwd } = await createWorktree(await services.launcher(), {
-    home: services.home,
-    cwd: settings.cwd,
-    threadId: node.id,
-    agentPath: node.path,
-    parent: node.ancestors.find((ancestor) => ancestor.worktree)?.worktree ?? null,
-  });
-  node.worktree = worktree;
-  return { ...config, settings: narrowSandbox({ ...config, settings }, { cwd, sandbox, worktree }, services.home) };
-}
-
-/** A worktree that cannot be removed safely is kept, with all the work in it. */
-export async function discardWorktrees(services: AgentServices, nodes: readonly AgentNode[]): Promise<void> {
-  for (const node of nodes.toReversed()) {
-    if (!node.worktree) continue;
-    try {
-      const { removeWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-      await removeWorktree(await services.launcher(), node.worktree);
-    } catch (error) {
-      logError(`Keeping the worktree of ${node.path}`, error);
-    }
-    node.worktree = null;
-  }
+  if (!wantsWorktree(options)) return isDeepStrictEqual(settings, config.settings) ? config : { ...config, settings };
+  const { id, path, ancestors } = node;
+  const tenant = {
+    id,
+    sessionId: ancestors.at(-1)?.id ?? id,
+    name: path.slice(ROOT_PATH.length + 1),
+    config: { ...config, settings },
+  };
+  const moved = await new Workspaces(services).make(tenant, options, ancestors);
+  node.worktree = moved.worktree;
+  return moved.config;
 }
 
 async function historyFrom(
@@ -172,7 +158,7 @@ export async function spawnAgent(
       ({ id }) => services.threads.enqueueInBackground(id, ({ loaded }) => loaded?.continueTurn(options.span)),
       async (error: unknown) => {
         tree.remove(node);
-        await discardWorktrees(services, [node]);
+        await new Workspaces(services).free([node]);
         throw error;
       },
     );
@@ -181,5 +167,6 @@ export async function spawnAgent(
     node.spawning = null;
   });
   await created;
+  if (node.worktree) await new Workspaces(services).keep({ id: node.id, ephemeral: parent.record.ephemeral });
   return node;
 }

@@ -1,10 +1,14 @@
 // Acting on an agent and all its descendants. The caller is in the top agent's mailbox; the others' are entered here.
+
+import { invalidRequest } from "../../src/protocol/errors.ts";
+import type { ThreadRecord } from "../../src/protocol/thread.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { Span } from "../../src/tracing/span.ts";
 import type { ThreadAccess, UnloadOptions } from "../thread/contract.ts";
 import { type AgentNode, type AgentTree, subtreeOf } from "./agent-tree.ts";
 import type { AgentServices } from "./services.ts";
-import { discardWorktrees } from "./spawn-agent.ts";
+import { Workspaces } from "./workspaces.ts";
 
 const idsOf = (nodes: AgentNode[]): string[] => nodes.map(({ id }) => id);
 
@@ -13,12 +17,14 @@ export class Subtree {
   readonly #tree: AgentTree;
   readonly #top: AgentNode;
   readonly #access: ThreadAccess;
+  readonly #workspaces: Workspaces;
 
   constructor(services: AgentServices, tree: AgentTree, top: AgentNode, access: ThreadAccess) {
     this.#services = services;
     this.#tree = tree;
     this.#top = top;
     this.#access = access;
+    this.#workspaces = new Workspaces(services);
   }
 
   /** An agent may spawn or wake another just as it is stopped, so this repeats until it finds nothing new. */
@@ -48,12 +54,33 @@ export class Subtree {
     return idsOf(nodes).filter((_, index) => started[index]);
   }
 
+  /** Ends the subagents for good and frees every workspace. A root is only unloaded. */
   async close(ephemeral: boolean): Promise<void> {
     await this.#unloadThen({ closes: true }, async (nodes) => {
-      if (!ephemeral) await this.#services.store.setEdges(idsOf(nodes), "Closed");
-      for (const node of nodes) node.edge = "Closed";
-      await discardWorktrees(this.#services, nodes);
+      const subagents = nodes.filter(({ edge }) => edge !== null);
+      const failure = await this.#workspaces.free(nodes, async () => {
+        if (!ephemeral && subagents.length > 0) await this.#services.store.setEdges(idsOf(subagents), "Closed");
+        for (const node of subagents) node.edge = "Closed";
+      });
+      if (failure) throw failure;
     });
+  }
+
+  /** In these two, `record` is the top agent's. */
+  actOnWorkspace<Action extends WorkspaceAction>(
+    record: ThreadRecord,
+    action: Action,
+  ): Promise<WorkspaceResults[Action]> {
+    const act = (): Promise<WorkspaceResults[Action]> => this.#workspaces.act(record, action);
+    if (action === "diff" || this.#top.edge === "Closed") return act();
+    if (this.#top.status === "running")
+      throw invalidRequest(`${this.#top.path} is still at work. Wait for it or interrupt it, then ${action}.`);
+    return this.#workspaces.exclusively(record, act);
+  }
+
+  closeWorkspace(record: ThreadRecord): Promise<void> {
+    if (this.#top.edge === null) this.#workspaces.require(record);
+    return this.#workspaces.exclusively(record, () => this.close(record.ephemeral));
   }
 
   /** These three return the ids of the threads that they changed. */
@@ -75,10 +102,11 @@ export class Subtree {
       const stored = (await store.tree(this.#tree.rootId)).flatMap(({ thread }) =>
         ids.has(thread.id) ? [thread] : [],
       );
-      await store.delete([...ids]);
-      for (const node of nodes) this.#tree.remove(node);
-      await eraseExports(home, stored);
-      await discardWorktrees(this.#services, nodes);
+      await this.#workspaces.free(nodes, async () => {
+        await store.delete([...ids]);
+        for (const node of nodes) this.#tree.remove(node);
+        await eraseExports(home, stored);
+      });
     });
   }
 

@@ -20,6 +20,7 @@ export function agentAccessFor({ peer, journal, conversation, agentPath }: Sessi
       call.waitFor("agents", "mail from other agents", () => conversation.awaitInput(timeoutMs, signal)),
     interrupt: (target) => peer.call("interruptAgent", target),
     close: (target) => peer.call("closeAgent", target),
+    actOnWorkspace: (target, action) => peer.call("actOnAgentWorkspace", target, action),
     list: (pathPrefix) => peer.call("listAgents", pathPrefix),
   };
 }

@@ -14,6 +14,7 @@ import type { PendingRequest, StoredRequest } from "../../src/protocol/pending.t
 import type { McpServerConfig, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { ThreadIdentity, ThreadStatus } from "../../src/protocol/thread.ts";
 import type { Price, Spending } from "../../src/protocol/usage.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import type { AddressedMail, Lease } from "../../src/store/store.ts";
 import type { Remote } from "../../src/support/remote.ts";
 import type { Attributes } from "../../src/tracing/span.ts";
@@ -142,6 +143,7 @@ export interface AgentControl {
   /** These two report the status that the agent had before. */
   interruptAgent(target: string): Promise<AgentHandle>;
   closeAgent(target: string): Promise<AgentHandle>;
+  actOnAgentWorkspace(target: string, action: WorkspaceAction): Promise<WorkspaceResults[WorkspaceAction]>;
   listAgents(pathPrefix: string | null): Promise<AgentHandle[]>;
   acquireSlot(): Promise<void>;
   releaseSlot(): void;

@@ -1,7 +1,8 @@
 // What stands between the model's last word and the end of its turn.
+
+import { hasWorkspace } from "../../src/environment/local/workspaces/manifest.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { JsonSchema } from "../../src/protocol/model-items.ts";
-import type { Worktree } from "../../src/protocol/thread.ts";
 import { cancellable } from "../../src/support/cancellable.ts";
 import { compileOutputSchema } from "../../src/tools/output-schema.ts";
 import type { Sampler } from "./model/sampler.ts";
@@ -24,14 +25,13 @@ export class FinalChecks {
 
   apply(): boolean {
     const turn = this.#turn;
-    return turn.outputSchema !== null || hasHooks(turn, "Stop") || Boolean(turn.session.spec.thread.agent?.worktree);
+    return turn.outputSchema !== null || hasHooks(turn, "Stop") || this.#hasWorkspace();
   }
 
   /** False when the model has been given something more to do. */
   async pass(signal: AbortSignal): Promise<boolean> {
-    const { outputSchema, session } = this.#turn;
-    const worktree = session.spec.thread.agent?.worktree;
-    if (worktree) await this.#commit(worktree, signal);
+    const { outputSchema } = this.#turn;
+    if (this.#hasWorkspace()) await this.#commit(signal);
     return (outputSchema === null || (await this.#fits(outputSchema, signal))) && this.#mayStop(signal);
   }
 
@@ -64,12 +64,21 @@ export class FinalChecks {
     return false;
   }
 
-  async #commit(worktree: Worktree, signal: AbortSignal): Promise<void> {
-    const { session } = this.#turn;
-    this.#turn.detail = `a commit to ${worktree.branch}`;
-    const { commitWorktree } = await import("../../src/environment/local/workspaces/worktree.ts");
-    const committed = commitWorktree(await session.host.launcher(), worktree, `Work of ${session.agentPath}`);
-    const { changed } = await cancellable(committed, signal);
-    this.postscript = changed ? `\n\nIts changes are on the git branch ${worktree.branch}` : "\n\nIt changed no files.";
+  #hasWorkspace(): boolean {
+    const { host, spec } = this.#turn.session;
+    return spec.thread.agent ? spec.thread.agent.worktree !== null : hasWorkspace(host.home, spec.thread.id);
+  }
+
+  async #commit(signal: AbortSignal): Promise<void> {
+    const { host, spec } = this.#turn.session;
+    this.#turn.detail = "a commit in its workspace";
+    const { saveWork } = await import("../../src/environment/local/workspaces/finish-turn.ts");
+    const saved = saveWork(
+      { home: host.home, launcher: await host.launcher() },
+      spec.thread,
+      this.#sampler.answer?.text ?? "",
+    );
+    const branch = await cancellable(saved, signal);
+    this.postscript = branch ? `\n\nIts changes are on the git branch ${branch}` : "\n\nIt changed no files.";
   }
 }

@@ -6,6 +6,7 @@ import type { HeddleError } from "../../src/protocol/errors.ts";
 import type { Trace } from "../../src/protocol/inspection.ts";
 import type { ThreadRecord } from "../../src/protocol/thread.ts";
 import type { Price } from "../../src/protocol/usage.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import type { AddressedMail, Store } from "../../src/store/store.ts";
 import type { Span, Tracing } from "../../src/tracing/span.ts";
 import type { Clients } from "../clients/clients.ts";
@@ -32,6 +33,11 @@ export interface AgentRequests {
   address(caller: LoadedThread, target: string, forTask: boolean): Promise<AgentHandle>;
   interrupt(caller: LoadedThread, target: string): Promise<AgentHandle>;
   close(caller: LoadedThread, target: string): Promise<AgentHandle>;
+  actOnWorkspace(
+    caller: LoadedThread,
+    target: string,
+    action: WorkspaceAction,
+  ): Promise<WorkspaceResults[WorkspaceAction]>;
   list(caller: LoadedThread, pathPrefix: string | null): Promise<AgentHandle[]>;
   takeSlot(caller: LoadedThread): Promise<void>;
   releaseSlot(caller: LoadedThread): void;

@@ -5,6 +5,7 @@ import type { SpawnOptions } from "../../src/protocol/agents.ts";
 import { HeddleError } from "../../src/protocol/errors.ts";
 import type { McpServerConfig } from "../../src/protocol/runtime.ts";
 import type { Price } from "../../src/protocol/usage.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import type { Lease } from "../../src/store/store.ts";
 import { type Deferred, deferred, ignore } from "../../src/support/deferred.ts";
 import { logIfBug } from "../../src/support/log.ts";
@@ -134,6 +135,10 @@ export class SessionLink implements SessionPeer, SessionHandle {
 
   closeAgent(target: string): Promise<AgentHandle> {
     return this.#services.agents.close(this.thread, target);
+  }
+
+  actOnAgentWorkspace(target: string, action: WorkspaceAction): Promise<WorkspaceResults[WorkspaceAction]> {
+    return this.#services.agents.actOnWorkspace(this.thread, target, action);
   }
 
   listAgents(pathPrefix: string | null): Promise<AgentHandle[]> {

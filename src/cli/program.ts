@@ -50,6 +50,9 @@ const exec = program
   )
   .option("-C, --cd <folder>", "work in this folder")
   .option("--add-dir <folder>", "add a folder to the workspace", repeated)
+  .option("--worktree", "work in a copy of the checkout; see `heddle workspace`")
+  .option("--base <ref>", "with --worktree, start from this commit in place of your files")
+  .option("--setup <command>", "with --worktree, run this there first")
   .option("-i, --image <file>", "attach an image to the prompt", repeated)
   .option("--skip-git-repo-check", "allow a folder outside a git repository")
   .option("--ephemeral", "store nothing")
@@ -118,6 +121,14 @@ for (const [name, decision] of [
       (await import("./approvals.ts")).answerApprovals(ids, decision, command.optsWithGlobals()),
     );
 }
+
+inspector("workspace")
+  .description("review, merge, update or free the workspace of a thread")
+  .addArgument(new Argument("<action>").choices(["diff", "merge", "update", "close"]))
+  .argument("<thread-id>")
+  .action(async (action, id: string, _, command: Command) =>
+    (await import("./workspace.ts")).runWorkspace(action, id, command.optsWithGlobals()),
+  );
 
 client("dashboard")
   .description("serve a page that shows every agent's state machine, live")

@@ -1,6 +1,8 @@
 // A project's own config, and how much of it the user's trust admits.
+
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
+import { workspaceAround } from "../environment/local/workspaces/manifest.ts";
 import { HeddleError } from "../protocol/errors.ts";
 import type { TrackedReads } from "../support/tracked-reads.ts";
 import { type ConfigFile, hashOf, readConfigFile } from "./config-file.ts";
@@ -38,8 +40,9 @@ export function findProject(reads: TrackedReads, home: string, cwd: string, user
   const recognised = found !== null || configFolders.length > 0;
   if ((user.projects || user.heddle?.projects) && reads.kind(root)) {
     // A link to a project, and a worktree of it, have the project's trust.
-    const { common } = gitFoldersOf(reads, root);
-    names.push(reads.realPath(root), ...(basename(common) === ".git" ? [dirname(common)] : []));
+    const checkout = workspaceAround(home, root)?.origin ?? root;
+    const { common } = gitFoldersOf(reads, checkout);
+    names.push(reads.realPath(checkout), ...(basename(common) === ".git" ? [dirname(common)] : []));
   }
   const levels = names.flatMap((name) =>
     [user.projects, user.heddle?.projects].map((all) => entryOf(all, name)?.trust_level),

@@ -1,7 +1,9 @@
 // Subagents, as tools and clients see them.
+
 import * as z from "zod";
 import { SandboxMode } from "./sandbox-mode.ts";
 import { Restrictions } from "./sandbox-rules.ts";
+import { WorkspaceOptions } from "./workspaces.ts";
 
 export const ROOT_PATH = "/root";
 
@@ -29,10 +31,7 @@ export const SpawnOptions = z.object({
   cwd: z.string().nullish(),
   sandbox: SandboxMode.nullish().describe("No wider than your own."),
   restrict: Restrictions.nullish().describe("Takes more from its sandbox."),
-  workspace: z
-    .enum(["shared", "worktree"])
-    .nullish()
-    .describe("With worktree it works in a git worktree of its own, and its answer names the branch."),
+  ...WorkspaceOptions.omit({ setup: true }).shape,
   token_budget: z.int().positive().nullish().describe("For it and its descendants together."),
   output_schema: z.record(z.string(), z.unknown()).nullish().describe("A JSON Schema that its answer must fit."),
 });

@@ -17,7 +17,10 @@ export interface Services {
   readonly store: Store;
   readonly configs: ConfigLoader;
   readonly threads: Threads;
-  readonly agents: Pick<Agents, "withSubtree" | "report" | "usage" | "assign" | "spawn" | "hasRunningDescendants">;
+  readonly agents: Pick<
+    Agents,
+    "withSubtree" | "workspaces" | "report" | "usage" | "assign" | "spawn" | "hasRunningDescendants"
+  >;
   readonly clients: Pick<Clients, "broadcast" | "requests">;
   readonly mcp: Pick<McpServices, "hub">;
   readonly nodes: Nodes;

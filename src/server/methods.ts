@@ -1,4 +1,5 @@
 // The one method table. Stdio, sockets, the library and the dashboard all go through it.
+
 import type * as z from "zod";
 import type { Parsed } from "../protocol/json-text.ts";
 import { agentMethods } from "./methods/agents.ts";
@@ -15,6 +16,7 @@ import { resumeMethods } from "./methods/resume.ts";
 import { startMethods } from "./methods/start.ts";
 import { terminalMethods } from "./methods/terminals.ts";
 import { turnMethods } from "./methods/turns.ts";
+import { workspaceMethods } from "./methods/workspaces.ts";
 
 export const methods = {
   ...initializeMethods,
@@ -28,6 +30,7 @@ export const methods = {
   ...projectMethods,
   ...agentMethods,
   ...pendingMethods,
+  ...workspaceMethods,
   ...inspectMethods,
   ...mcpMethods,
   ...configMethods,

@@ -1,4 +1,5 @@
 import type { AgentStatus, SpawnOptions } from "../protocol/agents.ts";
+import type { WorkspaceAction, WorkspaceResults } from "../protocol/workspaces.ts";
 
 export interface AgentView {
   threadId: string;
@@ -16,5 +17,6 @@ export interface AgentAccess {
   /** These two report the status that the agent had before. */
   interrupt(target: string): Promise<AgentView>;
   close(target: string): Promise<AgentView>;
+  actOnWorkspace(target: string, action: WorkspaceAction): Promise<WorkspaceResults[WorkspaceAction]>;
   list(pathPrefix: string | null): Promise<AgentView[]>;
 }

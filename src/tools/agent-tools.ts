@@ -1,7 +1,9 @@
 // The tools with which an agent works through others.
+
 import * as z from "zod";
 import { SpawnOptions } from "../protocol/agents.ts";
 import type { Item } from "../protocol/items.ts";
+import { WorkspaceAction } from "../protocol/workspaces.ts";
 import type { AgentView } from "./agent-access.ts";
 import { defineTool, type Tool, type ToolContext } from "./tool.ts";
 
@@ -81,8 +83,20 @@ export const AGENT_TOOLS: readonly Tool[] = [
     },
   }),
   defineTool({
+    name: "agent_workspace",
+    description:
+      "For your subagent that has a worktree. diff shows its changes. merge applies them to your files; if it lists " +
+      "conflicts it has changed nothing. update brings your files into its worktree, with conflict markers for it to " +
+      "resolve in a followup_task.",
+    input: Target.extend({ action: WorkspaceAction }),
+    async run({ target, action }, context) {
+      const result = await context.agents.actOnWorkspace(target, action);
+      return "diff" in result ? result.diff || "It has changed nothing." : JSON.stringify(result);
+    },
+  }),
+  defineTool({
     name: "close_agent",
-    description: "Ends an agent and its descendants for good.",
+    description: "Ends an agent and its descendants for good, and frees their worktrees.",
     input: Target,
     async run({ target }, context) {
       const agent = await context.agents.close(target);

@@ -19,6 +19,9 @@ export interface ExecFlags extends ConfigFlags {
   dangerouslyBypassApprovalsAndSandbox?: boolean;
   cd?: string;
   addDir?: string[];
+  worktree?: boolean;
+  base?: string;
+  setup?: string;
   image?: string[];
   skipGitRepoCheck?: boolean;
   ephemeral?: boolean;

@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import type { RpcClient } from "../../client/rpc-client.ts";
 import { foldersFromRoot } from "../../config/repository.ts";
 import { invalidRequest, noRolloutFound } from "../../protocol/errors.ts";
@@ -35,10 +36,23 @@ async function findThread(rpc: RpcClient, target: ResumeTarget, cwd: string): Pr
 }
 
 /** `cwd` is the server's own folder. A start omits it, since passing it would mark the project as trusted. */
-export function startThread(rpc: RpcClient, flags: ExecFlags, cwd: string): Promise<OpenedThread> {
+export async function startThread(rpc: RpcClient, flags: ExecFlags, cwd: string): Promise<OpenedThread> {
   requireRepository(cwd, flags);
-  const { ephemeral, threadSource } = flags;
-  return rpc.request("thread/start", { ...settingsOf(flags, cwd), ephemeral, threadSource });
+  const { ephemeral, threadSource, worktree, base, setup } = flags;
+  if (!worktree && (base || setup)) throw invalidRequest("--base and --setup need --worktree.");
+  const workspace = worktree ? "worktree" : undefined;
+  const opened = await rpc.request("thread/start", {
+    ...settingsOf(flags, cwd),
+    ephemeral,
+    threadSource,
+    workspace,
+    base,
+    setup,
+  });
+  const { id } = opened.thread;
+  if (worktree && ephemeral) console.error(`Its work will be on the git branch heddle/root-${id.slice(-12)}`);
+  else if (worktree) console.error(`To review or take its work, run: heddle workspace diff|merge|close ${id}`);
+  return opened;
 }
 
 /** The thread keeps its folder and every other setting that the flags leave alone. */
@@ -48,8 +62,12 @@ export async function resumeThread(
   here: string,
   target: ResumeTarget,
 ): Promise<OpenedThread> {
+  if (flags.worktree || flags.base || flags.setup)
+    throw invalidRequest("--worktree, --base and --setup are for a new thread. A resumed one keeps its workspace.");
   const thread = await findThread(rpc, target, here);
   const cwd = flags.cd ? here : thread.cwd;
+  if (!existsSync(cwd))
+    throw invalidRequest(`The thread's folder ${cwd} is gone, as a closed workspace's is. Give it another with -C.`);
   requireRepository(cwd, flags);
   const params = {
     ...settingsOf(flags, cwd),

@@ -103,7 +103,10 @@ export class LocalEnvironment implements Environment {
     const writes: FileWrite[] = [];
     for (const { path, before, after } of changes) {
       await this.#require("write", path, consent);
-      const content = after && { bytes: after.bytes, stats: after.stats };
+      // What the host keeps there may be the parent's own file, and only the mount can copy it first.
+      if ((await this.#policyFor(path)).layerAt(path))
+        throw invalidRequest(`${path} is in a folder that is copied on write. Change it with a command.`);
+      const content = after && { bytes: after.bytes, stats: after.stats, isSymlink: after.isSymlink };
       writes.push({ path: await this.#hostPath(path), expected: digestOf(before), content });
     }
     const outcome = await withSystemErrors(() => this.#resources.transact(this.#config, writes));

@@ -1,4 +1,5 @@
 // What one thread holds on this machine.
+
 import { join } from "node:path";
 import { HeddleError } from "../../protocol/errors.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
@@ -14,6 +15,7 @@ import type { NetworkProxy } from "./network/proxy.ts";
 import type { Launcher, SpawnSpec } from "./process/launcher.ts";
 import { readAllPolicy } from "./sandbox/build-policy.ts";
 import { isConfined, workingFolderOf } from "./sandbox/layout.ts";
+import { mountingLayers } from "./sandbox/linux/layers.ts";
 import type { Policy } from "./sandbox/policy.ts";
 import { confine } from "./sandbox/sandbox.ts";
 import { type SandboxOwner, ThreadSandbox } from "./sandbox/thread-sandbox.ts";
@@ -143,7 +145,10 @@ export class LocalExecutor implements Executor, LocalResources {
     const start = login && profile ? profile : withoutProfile(shellEnvironment);
     if (!confined) {
       const additions = this.#sandbox.isOpen ? { SANDBOX_TMP: join(this.#sandbox.scratch, "tmp") } : undefined;
-      return spawnSpecOf(request, shellEnvironment, start, additions ?? {});
+      const spec = spawnSpecOf(request, shellEnvironment, start, additions ?? {});
+      const layers = this.#sandbox.workspace(config.settings)?.layers ?? [];
+      const [command = spec.command, ...args] = [...mountingLayers(layers), spec.command, ...spec.args];
+      return { ...spec, command, args };
     }
     const proxyVariables = await this.#admitToProxy(config, request);
     const policy = await this.#sandbox.policy(config, profile);

@@ -58,7 +58,7 @@ function agentSection({ source, agent }: ThreadIdentity): ContextSection[] {
     `You are the subagent ${origin.agent_path}. Any conversation above is background from the agent that spawned you. ` +
       "Do only the task in the next message; your final message is sent to that agent.",
     agent?.worktree
-      ? `You have a git worktree of your own. Do not commit: your changes are committed to ${agent.worktree.branch} for you.`
+      ? `You work in your own copy of the checkout, ${agent.worktree.path}, on the branch ${agent.worktree.branch}. You may commit there, and what you leave uncommitted is committed for you.`
       : null,
   ]);
 }

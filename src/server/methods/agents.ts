@@ -1,10 +1,12 @@
 // Control of a subagent tree from outside. Each method acts on the subtree of the thread that it names.
+
 import * as z from "zod";
 import { SpawnOptions } from "../../protocol/agents.ts";
 import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { threadNotFound } from "../../protocol/errors.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
 import { ThreadId, type ThreadRecord } from "../../protocol/thread.ts";
+import { WorkspaceOptions } from "../../protocol/workspaces.ts";
 import { type Context, method, threadMethod } from "../method.ts";
 import { attach, currentRecord } from "../thread-views.ts";
 
@@ -77,6 +79,7 @@ export const agentMethods = {
       mailAnswers: z.boolean().optional(),
       max_steps: z.int().positive().nullish(),
       timeout_secs: z.number().positive().max(MAX_TIMEOUT_SECS).nullish(),
+      setup: WorkspaceOptions.shape.setup,
       /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
       callId: z.string().nullish(),
     }),

@@ -1,13 +1,16 @@
 import * as z from "zod";
+import type { SpawnRequest } from "../../../actors/thread/spawn-request.ts";
 import { DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { invalidRequest } from "../../protocol/errors.ts";
 import { configView } from "../../protocol/settings-view.ts";
 import { HistoryMode } from "../../protocol/thread.ts";
+import { WorkspaceOptions, wantsWorktree } from "../../protocol/workspaces.ts";
 import { checkSettings, configuring, Overrides } from "../loading.ts";
 import { method } from "../method.ts";
 import { attach, viewOf } from "../thread-views.ts";
 
 const Start = Overrides.extend({
+  ...WorkspaceOptions.shape,
   dynamicTools: z.array(DynamicTool).nullish(),
   ephemeral: z.boolean().nullish(),
   historyMode: HistoryMode.nullish(),
@@ -39,7 +42,7 @@ export const startMethods = {
       const { ephemeral, historyMode, threadSource, serviceName, projectId } = params;
       checkSettings(params);
       const { configure, warn } = configuring(params, context);
-      const thread = await threads.create(async () => {
+      const prepare = async (): Promise<SpawnRequest> => {
         const config = await configure();
         if (projectId && !(await store.readProject(projectId))) throw invalidRequest(`project not found: ${projectId}`);
         return {
@@ -55,7 +58,10 @@ export const startMethods = {
           rawEvents: params.experimentalRawEvents,
           span: context.span,
         };
-      });
+      };
+      const thread = await (wantsWorktree(params)
+        ? context.agents.workspaces.startRoot(prepare, params)
+        : threads.create(prepare));
       attach(context, thread);
       const view = viewOf(context, thread.record);
       context.afterReply(() => {

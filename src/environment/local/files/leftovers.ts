@@ -31,7 +31,7 @@ function isAlive(pid: number): boolean {
 }
 
 /** Renames what dead processes left, so that nobody else takes it too, and returns the new paths. */
-function claimLeftovers(home: string): string[] {
+export function claimLeftovers(home: string): string[] {
   const folder = join(home, "tmp");
   return (existsSync(folder) ? readdirSync(folder) : []).flatMap((name) => {
     const [, space, pid, extension = ""] = NAME.exec(name) ?? [];

@@ -49,10 +49,17 @@ const rename = (from: string, to: string): void =>
   inPinnedFolder(from, (source) => inPinnedFolder(to, (target) => fs.renameSync(source, target)));
 
 function removeFile(path: string): void {
-  if (entryAt(path)) inPinnedFolder(path, fs.unlinkSync);
+  if (entryAt(path))
+    inPinnedFolder(path, (name) =>
+      entryAt(name)?.isDirectory() ? fs.rmSync(name, { recursive: true }) : fs.unlinkSync(name),
+    );
 }
 
-function create(path: string, { bytes, stats }: FileContent): void {
+function create(path: string, { bytes, stats, isSymlink }: FileContent): void {
+  if (isSymlink) {
+    inPinnedFolder(path, (name) => fs.symlinkSync(Buffer.from(bytes), name));
+    return;
+  }
   const fd = inPinnedFolder(path, (name) => fs.openSync(name, CREATE, stats ? 0o600 : 0o666));
   try {
     fs.writeFileSync(fd, bytes);
@@ -106,18 +113,31 @@ const removeBackups = ({ files }: Journal): string[] =>
     ),
   );
 
+/** Whether the removals free a path: they take a link on the way to it, or all the files of a folder that is there. */
+export function makesWay(path: string, removed: ReadonlySet<string>): boolean {
+  if (lineageOf(dirname(path)).some((step) => removed.has(step))) return true;
+  if (!entryAt(path)?.isDirectory()) return false;
+  const entries = fs.readdirSync(path, { recursive: true, withFileTypes: true });
+  return entries.every((entry) => entry.isDirectory() || removed.has(join(entry.parentPath, entry.name)));
+}
+
 function journalOf(writes: readonly FileWrite[]): Journal {
   const besides = (path: string): string => join(dirname(path), `.heddle-${randomUUID()}`);
   const parents = new Set(writes.flatMap(({ path, content }) => (content ? lineageOf(dirname(path)).reverse() : [])));
+  const isFolder = (path: string): boolean => lineageOf(path).every((step) => entryAt(step)?.isDirectory());
+  // A folder that a file replaces is renamed aside whole, with the files that were to be removed from it.
+  const replaced = new Set(writes.flatMap(({ path, content }) => (content && isFolder(path) ? [path] : [])));
   return {
-    folders: [...parents].filter((folder) => !entryAt(folder)?.isDirectory()),
-    files: writes.map(({ path, expected, content }) => ({
-      path,
-      draft: besides(path),
-      backup: besides(path),
-      existed: expected !== null,
-      digest: digestOf(content),
-    })),
+    folders: [...parents].filter((folder) => !isFolder(folder)),
+    files: writes
+      .filter(({ path }) => !lineageOf(dirname(path)).some((folder) => replaced.has(folder)))
+      .map(({ path, expected, content }) => ({
+        path,
+        draft: besides(path),
+        backup: besides(path),
+        existed: expected !== null || replaced.has(path),
+        digest: digestOf(content),
+      })),
   };
 }
 
@@ -125,8 +145,9 @@ function carryOut({ folders, files }: Journal, writes: readonly FileWrite[]): vo
   // Deletions go first, since a folder may be taking a file's name.
   for (const { path, backup, digest } of files) if (digest === null) rename(path, backup);
   for (const folder of folders) inPinnedFolder(folder, fs.mkdirSync);
-  for (const [index, { draft }] of files.entries()) {
-    const content = writes[index]?.content;
+  const contents = new Map(writes.map(({ path, content }) => [path, content]));
+  for (const { path, draft } of files) {
+    const content = contents.get(path);
     if (content) create(draft, content);
   }
   for (const { path, draft, backup, existed, digest } of files) {
@@ -139,7 +160,10 @@ function carryOut({ folders, files }: Journal, writes: readonly FileWrite[]): vo
 
 /** `journalPath` must not exist, and is gone afterwards unless undoing failed. */
 export function transact(journalPath: string, writes: readonly FileWrite[]): TransactionOutcome {
-  if (writes.some(({ path, expected }) => digestAt(path) !== expected)) return { status: "conflict" };
+  const removed = new Set(writes.flatMap(({ path, content }) => (content ? [] : [path])));
+  const isAsExpected = ({ path, expected }: FileWrite): boolean =>
+    digestAt(path) === expected || (expected === null && makesWay(path, removed));
+  if (!writes.every(isAsExpected)) return { status: "conflict" };
   const journal = journalOf(writes);
   try {
     fs.mkdirSync(dirname(journalPath), { recursive: true, mode: 0o700 });

@@ -18,6 +18,8 @@ export interface SandboxSpec {
   owner: string;
   /** A running sandbox of the owner serves if it has the same. */
   fingerprint: string;
+  /** What runs bubblewrap, if something must be mounted first. */
+  wrapper: string[];
   bwrap: string;
   perl: string;
   options: string[];

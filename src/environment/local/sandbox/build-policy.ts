@@ -4,6 +4,7 @@ import type { Skill } from "../../../protocol/runtime.ts";
 import type { PathRule } from "../../../protocol/sandbox-rules.ts";
 import type { Worktree } from "../../../protocol/thread.ts";
 import { isWithin, lineageOf, presenceOf, realPathOf } from "../files/paths.ts";
+import type { Manifest } from "../workspaces/manifest.ts";
 import { hostPaths } from "./host-paths.ts";
 import { isConfined, type Layout, layoutOf, type SandboxSettings } from "./layout.ts";
 import { isVisible, Policy, PROTECTED_NAMES, type Resolved, resolveWithLinks } from "./policy.ts";
@@ -16,6 +17,8 @@ export interface PolicyInputs {
   layout?: Layout;
   findings?: Findings;
   worktree?: Worktree | null;
+  /** The workspace that the thread works in, which may be an ancestor's. */
+  workspace?: Manifest | null;
   /** `[heddle.sandbox] read`. */
   read?: readonly string[];
   skills?: readonly Skill[];
@@ -71,9 +74,26 @@ function protectMetadata(policy: Policy, layout: Layout, { metadata, ownReposito
   for (const path of own) if (policy.accessTo(path) === "write") policy.set(path, "write");
 }
 
+/** A workspace's git is its own, and borrows the user's objects. */
+function showWorkspace(policy: Policy, { path, source, repositories, layers }: Manifest): void {
+  policy.protect(source);
+  for (const { folder, gitDir } of repositories) {
+    const [objects, dotGit] = [join(gitDir, "objects"), join(path, folder, ".git")];
+    if (realPathOf(objects) === objects) policy.reveal({ path: objects, links: [] });
+    const isOpen = policy.accessTo(dirname(dotGit)) === "write" && policy.accessTo(dotGit) !== "denied";
+    if (isOpen && realPathOf(dotGit) === dotGit) policy.set(dotGit, "write");
+  }
+  // A mount cannot cover a part of a layer, so one that may hold a denied path stays empty.
+  const denied = policy.rules.filter(({ access }) => access === "denied");
+  if (policy.patterns.some(({ access }) => access === "denied")) return;
+  policy.layers = layers.filter(
+    (layer) => isVisible(policy.accessTo(layer.path)) && !denied.some((rule) => isWithin(rule.path, layer.path)),
+  );
+}
+
 export function buildPolicy(inputs: PolicyInputs): Policy {
-  const { settings, findings = NO_FINDINGS, scratch, worktree } = inputs;
-  if (!isConfined(settings)) return new Policy("write");
+  const { settings, findings = NO_FINDINGS, scratch, worktree, workspace } = inputs;
+  if (!isConfined(settings)) return Object.assign(new Policy("write"), { layers: workspace?.layers ?? [] });
   const { sandbox, sandboxRules } = settings;
   const layout = inputs.layout ?? layoutOf(settings);
   const host = hostPaths();
@@ -108,6 +128,7 @@ export function buildPolicy(inputs: PolicyInputs): Policy {
   // A login shell reads these with a view of the whole disk, and the user's own shell with no sandbox at all.
   for (const path of host.profiles) if (!named.some((rule) => rule.path === path)) policy.protect(path);
   if (worktree) policy.protect(realPathOf(worktree.repository));
+  if (workspace) showWorkspace(policy, workspace);
 
   if (scratch) for (const name of ["tmp", "cache"]) policy.set(join(scratch, name), "write");
   if (ownsTmp && policy.accessTo("/tmp") === "hidden") {

@@ -1,8 +1,10 @@
 // The one answer to what a thread may read and write. The OS sandboxes and the file tools all follow it.
+
 import { readlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import type { Access } from "../../environment.ts";
-import { isWithin, lineageOf, realPathOf, symlinksOn } from "../files/paths.ts";
+import { entryAt, isWithin, lineageOf, realPathOf, symlinksOn } from "../files/paths.ts";
+import { type Layer, upperOf } from "../workspaces/manifest.ts";
 
 /** Holds for a real path and all below it, unless a deeper rule says otherwise. */
 export interface Rule {
@@ -34,6 +36,8 @@ export class Policy {
   ownTmp: string | null = null;
   /** Rules with a glob, for the paths that no scan has found yet. */
   readonly patterns: { matches(path: string): boolean; access: Access }[] = [];
+  /** The folders of a workspace that commands see through an overlay. */
+  layers: readonly Layer[] = [];
   readonly #rules = new Map<string, Access>();
 
   constructor(everywhere: Access) {
@@ -86,14 +90,24 @@ export class Policy {
     return this.ownTmp !== null && this.#ruleFor(path) === "/tmp";
   }
 
+  /** The layer that a path lies below. */
+  layerAt(path: string): Layer | undefined {
+    return this.layers.find((layer) => path !== layer.path && isWithin(path, layer.path));
+  }
+
   /** Where the host keeps what a command sees at a real path. */
   hostPath(path: string): string {
+    const layer = this.layerAt(path);
+    if (layer) {
+      const copies = [upperOf(layer), ...layer.lower].map((folder) => folder + path.slice(layer.path.length));
+      return copies.find((copy) => entryAt(copy)) ?? path;
+    }
     return this.isInOwnTmp(path) ? join(this.ownTmp ?? "", path.slice("/tmp".length)) : path;
   }
 
   /** Where a path leads for a command. */
   realPath(path: string): string {
-    return realPathOf(path, this.ownTmp ? (step) => this.hostPath(step) : undefined);
+    return realPathOf(path, this.ownTmp || this.layers.length > 0 ? (step) => this.hostPath(step) : undefined);
   }
 
   /** Gives commands `folder` as /tmp. What they may see of the host's /tmp stays where it is, behind read-only folders. */

@@ -1,4 +1,5 @@
 // One thread's sandbox between its commands: its own folder, what is known of its workspace, and its policy.
+
 import { mkdirSync, writeFileSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import type { ThreadConfig } from "../../../protocol/runtime.ts";
@@ -9,6 +10,7 @@ import { SCRATCH_EXTENSION, temporaryPath } from "../files/leftovers.ts";
 import { entryAt, realPathOf } from "../files/paths.ts";
 import type { Launcher } from "../process/launcher.ts";
 import type { LoginProfile } from "../shell/login-profile.ts";
+import { type Manifest, workspaceAround } from "../workspaces/manifest.ts";
 import { buildPolicy } from "./build-policy.ts";
 import { cacheVariables } from "./caches.ts";
 import { gitIdentityAt } from "./git-identity.ts";
@@ -46,9 +48,13 @@ export class ThreadSandbox {
     return this.#opened !== undefined;
   }
 
+  workspace(settings: ThreadConfig["settings"]): Manifest | null {
+    return workspaceAround(this.#home, workingFolderOf(settings));
+  }
+
   /** Without a profile the policy shows no toolchains. That is enough for most files, and needs no shell. */
   async policy({ settings, runtime }: ThreadConfig, profile: LoginProfile | null): Promise<Policy> {
-    const inputs = { home: this.#home, settings };
+    const inputs = { home: this.#home, settings, workspace: this.workspace(settings) };
     if (!isConfined(settings)) return buildPolicy(inputs);
     const shown = profile
       ? [...(await this.open(workingFolderOf(settings))), ...toolchainsOf(profile, runtime.shellEnvironment)]

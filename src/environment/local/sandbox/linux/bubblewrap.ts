@@ -1,4 +1,5 @@
 // The sandbox on Linux: a policy as bubblewrap's mounts and namespaces.
+
 import { hash } from "node:crypto";
 import { existsSync, lstatSync, unlinkSync } from "node:fs";
 import { dirname, isAbsolute } from "node:path";
@@ -8,6 +9,7 @@ import { inPinnedFolder } from "../../files/safe-files.ts";
 import type { SandboxSpec } from "../../process/messages.ts";
 import { isVisible, type Policy, type Rule } from "../policy.ts";
 import { findSystemProgram } from "../system-program.ts";
+import { mountingLayers } from "./layers.ts";
 import { hasSyscalls } from "./syscalls.ts";
 
 export type SandboxTerms = Pick<SandboxSpec, "owner" | "ownNetwork" | "proxied" | "unixSockets" | "limits">;
@@ -80,6 +82,13 @@ export function bubblewrapFor(policy: Policy, terms: SandboxTerms): SandboxSpec 
   for (const program of [bwrap, perl]) policy.protect(program);
   const { options, mounts } = mountsOf(policy);
   const identity = ["--uid", String(process.getuid?.()), "--gid", String(process.getgid?.()), "--cap-drop", "ALL"];
-  const spec = { ...terms, bwrap, perl, options: [...ISOLATION, ...identity, "--chdir", "/", ...options], mounts };
+  const spec = {
+    ...terms,
+    wrapper: mountingLayers(policy.layers),
+    bwrap,
+    perl,
+    options: [...ISOLATION, ...identity, "--chdir", "/", ...options],
+    mounts,
+  };
   return { ...spec, fingerprint: hash("sha1", JSON.stringify(spec)) };
 }

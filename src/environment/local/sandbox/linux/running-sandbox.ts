@@ -68,7 +68,7 @@ export class RunningSandbox {
     const maxTasks = COUNTS_TASKS_BY_NAMESPACE ? 2 * spec.limits.maxProcesses : 0;
     const init = [spec.perl, "/dev/fd/4", spec.unixSockets, String(maxTasks)];
     const ownNetwork = spec.ownNetwork && network === null ? ["--unshare-net"] : [];
-    const argv = [spec.bwrap, ...spec.options, ...ownNetwork, "--info-fd", "3", "--", ...init];
+    const argv = [...spec.wrapper, spec.bwrap, ...spec.options, ...ownNetwork, "--info-fd", "3", "--", ...init];
     const [program = "", ...args] = network === null ? argv : [spec.perl, "-e", JOIN_NETWORK_PROGRAM, ...argv];
     this.#process = spawn(program, args, {
       cwd: "/",
