@@ -74,7 +74,9 @@ export class Workspaces {
         const parentId = spawnOriginOf(record.source)?.parent_thread_id;
         const parent = await (parentId ? this.#configOf(parentId) : this.#services.configs.resolve({}, rootSettings));
         if (action === "merge") return { conflicts: await operations.merge(workspace, record.sessionId, parent) };
-        return { conflicts: await operations.update(workspace, parent, await this.#configOf(record.id)) };
+        return {
+          conflicts: await operations.update(workspace, record.sessionId, parent, await this.#configOf(record.id)),
+        };
       }),
     );
     return result as WorkspaceResults[Action];

@@ -80,6 +80,18 @@ test("a conflict names its files and changes nothing, until the child has resolv
   expect([await merge(a.id), read("a"), read("x")]).toEqual([[], "both\n", "x\n"]);
 });
 
+test("an update reaches what the child may only read, runs none of its filters, and leaves its git clean", async () => {
+  const { client, cwd, child, again, update } = await openRepository({
+    ".agents/notes": "old\n",
+    ".gitattributes": "* filter=f",
+  });
+  const a = await child(await client.start(WRITABLE), "a", "touch x; git config filter.f.smudge 'touch ran; cat'");
+  put(cwd, { ".agents/notes": "new\n" });
+  fs.rmSync(join(cwd, "sub"), { recursive: true });
+  expect(await update(a.id)).toEqual([]);
+  expect(await again(a.id, "cat .agents/notes; git status --short; ls")).toMatch(/:\nnew\na\nx\n$/);
+});
+
 test("a merge overwrites nothing that git was told to overlook", async () => {
   const { client, cwd, child, merge, read, git } = await openRepository();
   const root = await client.start(WRITABLE);

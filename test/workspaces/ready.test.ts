@@ -73,7 +73,10 @@ describe.each([
 
   test("a Python venv with an editable install runs the child's sources", async () => {
     const { client, cwd, child } = await openRepository({ "src/app.py": 'def main(): print("parent")\n' }, { env });
-    execFileSync("/usr/bin/python3", ["-m", "venv", "--without-pip", ".venv"], { cwd });
+    execFileSync("python3", ["-m", "venv", "--without-pip", ".venv"], {
+      cwd,
+      env: { PATH: "/usr/bin:/usr/local/bin" },
+    });
     const [packages] = fs.globSync(".venv/lib/*/site-packages", { cwd });
     put(cwd, { ...filler(packages), [`${packages}/__editable__.app-1.pth`]: `${cwd}/src\n` });
     fs.writeFileSync(join(cwd, ".venv/bin/app"), `#!${cwd}/.venv/bin/python\nimport app; app.main()\n`, {
@@ -129,6 +132,31 @@ test("a submodule comes with its uncommitted work, and the child's work in it co
   expect([read("vendor/library/one"), read("vendor/library/two")]).toEqual(["edited\n", "child\n"]);
 });
 
+test("work that removes a submodule is not merged in part", async () => {
+  const { client, root, cwd, child, merge, read } = await openRepository();
+  commitAll(join(root, "library"), { one: "1\n" });
+  git(cwd, "submodule", "-q", "add", join(root, "library"), "library");
+  commitAll(cwd, {});
+  const a = await child(
+    await client.start(WRITABLE),
+    "a",
+    "echo x > a; git rm -q --cached library; git commit -qm Drop",
+  );
+  await expect(merge(a.id)).rejects.toThrow(/changes the submodule library itself/);
+  expect(read("a")).toBe("a\n");
+});
+
+test("a parent in the middle of a conflicted merge gives its files as they are", async () => {
+  const { client, cwd, child } = await openRepository();
+  git(cwd, "switch", "-qc", "other");
+  commitAll(cwd, { a: "other\n" });
+  git(cwd, "switch", "-q", "main");
+  commitAll(cwd, { a: "main\n" });
+  expect(() => git(cwd, "merge", "other")).toThrow();
+  expect((await child(await client.start(WRITABLE), "a", "cat a")).output).toMatch(/main\n={7}\nother/);
+  expect(git(cwd, "status", "--porcelain")).toBe("UU a");
+});
+
 test("a child starts from a base ref, after a set-up command whose changes are not its work", async () => {
   const { client, cwd, child, diff, ...repository } = await openRepository();
   repository.git("tag", "old");
@@ -162,6 +190,9 @@ test("a workspace needs a repository with a commit, and not one that the sandbox
   git(join(root, "plain"), "init");
   await expect(start("plain")).rejects.toThrow(/needs a commit/);
   await expect(start("planted")).rejects.toThrow(/sandbox hides/);
+  put(root, { ".gitignore": "*\n!.gitignore\n", "notes/x": "" });
+  commitAll(root, {});
+  await expect(start("notes")).rejects.toThrow(/shows only part of it/);
   expect(leftovers()).toEqual([]);
 });
 

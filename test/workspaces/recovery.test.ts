@@ -4,8 +4,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
-import { say } from "../../src/testing/index.ts";
+import { pause, say } from "../../src/testing/index.ts";
 import { outputsOf, spawnFrom, treeOf } from "../support/agents.ts";
+import { forever } from "../support/site.ts";
 import { filler, openRepository, put, run, WRITABLE } from "../support/workspaces.ts";
 
 const SEED = Number(process.env.SEED ?? 16);
@@ -100,6 +101,17 @@ test("a spawn that is killed once its checkout and branch exist leaves neither",
   expect(branches()).toHaveLength(1);
   await repository.restart({ kill: true });
   await expect.poll(() => [...branches(), ...leftovers()], { timeout: 30_000 }).toEqual([]);
+});
+
+test("the work of a turn that a crash cut short can be merged", async () => {
+  const repository = await openRepository();
+  repository.parts["/root/a"] = [run("echo half > a"), pause(forever)];
+  const id = await spawnFrom(repository.client, await repository.client.start(WRITABLE), "a", {
+    workspace: "worktree",
+  });
+  await repository.client.waitFor("item/completed", ({ item }) => item.type === "commandExecution");
+  await repository.restart({ kill: true });
+  expect([await repository.merge(id), repository.read("a")]).toEqual([[], "half\n"]);
 });
 
 test("a linked worktree of Heddle 0.1 goes on working, even one that a crash left locked", async () => {

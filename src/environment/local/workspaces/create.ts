@@ -10,7 +10,7 @@ import { workingFolderOf } from "../sandbox/layout.ts";
 import { bringEmptyFolders, bringIgnored } from "./ignored.ts";
 import { checkoutFolder, type Manifest, type Repository, stateFolder, workspaceAround } from "./manifest.ts";
 import { BRANCH_PREFIX, initOwnGit } from "./own-git.ts";
-import { commitOf, findCheckout, sightOf, snapshotSource } from "./source.ts";
+import { commitOf, findCheckout, sightOf, snapshotBetweenMerges } from "./source.ts";
 import { type Host, type Snapshot, Workspace } from "./workspace.ts";
 
 export interface WorkspaceRequest extends Pick<Manifest, "id" | "confined" | "rootSettings" | "settingUp"> {
@@ -62,8 +62,10 @@ async function create(host: Host, request: WorkspaceRequest): Promise<NewWorkspa
   const parent = workspaceAround(home, from);
   const source = parent?.path ?? (await findCheckout(host, from)).top;
 
-  const sees = sightOf(home, settings, source);
-  const commits = await startingCommits(await snapshotSource(host, source, { sees, scratch }), request.base);
+  const sees = sightOf(home, settings);
+  // A repository of dotfiles, for one, would have the whole home copied.
+  if (!sees(source)) throw invalidRequest(`A worktree cannot be made of ${source}: a sandbox shows only part of it.`);
+  const commits = await startingCommits(await snapshotBetweenMerges(host, source, { sees, scratch }), request.base);
   const branch = `${BRANCH_PREFIX}${request.name.replace(/\W+/g, "-").slice(0, 100)}-${id.slice(-12)}`;
   const [top, ...submodules] = Array.from(commits, ([{ folder, gitDir }, base]): Repository => {
     return { folder, gitDir, branch, base, merged: base, tip: base, unresolved: [] };

@@ -19,6 +19,7 @@ const INERT: Setting[] = [
   ["core.ignoreStat", "false"],
   ["core.safecrlf", "false"],
   ["index.sparse", "false"],
+  ["checkout.workers", "0"],
   ["commit.gpgSign", "false"],
   ["gc.auto", "0"],
   ["maintenance.auto", "false"],

@@ -116,10 +116,19 @@ export async function merge(workspace: Workspace, sessionId: string, parent: Thr
 }
 
 /** What is hidden from the parent or from the thread itself stays out. */
-export function update(workspace: Workspace, ...configs: ThreadConfig[]): Promise<string[]> {
+export function update(
+  workspace: Workspace,
+  sessionId: string,
+  parent: ThreadConfig,
+  own: ThreadConfig,
+): Promise<string[]> {
   const { host, manifest } = workspace;
-  const sights = configs.map(({ settings }) => sightOf(host.home, settings, manifest.source));
-  return updateWorkspace(workspace, (path) => sights.every((sees) => sees(path)));
+  const sights = [parent, own].map(({ settings }) => sightOf(host.home, settings, manifest.source));
+  const sees = (path: string): boolean => sights.every((sight) => sight(path));
+  // The parent's changes also reach the files that the thread itself may only read.
+  return withEnvironment(host, sessionId, own, (environment) =>
+    updateWorkspace(workspace, environment.unconfined(), sees),
+  );
 }
 
 /** A full disk or a locked folder is an expected failure. Anything else stays the bug that it is. */

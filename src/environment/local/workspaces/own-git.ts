@@ -60,9 +60,11 @@ head=$(git rev-parse -q --verify "HEAD^{commit}") || head=$tip
 echo "$tip"
 [ "$tip" = "$known" ] || printf '%s\\n^%s\\n' "$tip" "$known" | git pack-objects -q --revs --local --stdout`;
 
-/** A killed git leaves its locks, and no turn is running to hold one. */
-const UNLOCK = `rm -f "$GIT_DIR/index.lock" "$GIT_DIR/HEAD.lock" "$GIT_DIR/refs/heads/$branch.lock"`;
-const MOVE_BRANCH = `
+/** Reads the index from stdin. A killed git leaves its locks, and no turn is running to hold one. */
+const ADOPT = `
+rm -f "$GIT_DIR/index.lock" "$GIT_DIR/HEAD.lock" "$GIT_DIR/refs/heads/$branch.lock"
+cat >"$GIT_DIR/index.new"
+mv "$GIT_DIR/index.new" "$GIT_DIR/index"
 git update-ref "refs/heads/$branch" "$commit"
 git symbolic-ref HEAD "refs/heads/$branch"
 git merge --quit`;
@@ -104,14 +106,7 @@ export class OwnGit {
    * the machine has no sandbox. The work is safe all the same, and the next commit takes this one's place.
    */
   async adopt(commit: string, index: Buffer): Promise<void> {
-    const script = `${UNLOCK}\ncat >"$GIT_DIR/index.new"\nmv "$GIT_DIR/index.new" "$GIT_DIR/index"${MOVE_BRANCH}`;
-    await this.#run(script, { commit }, index).catch(logIfBug);
-  }
-
-  /** Changes the files from those of one commit to another's. It refuses to overwrite an edit. */
-  async checkOut(from: string, commit: string): Promise<void> {
-    const script = `${UNLOCK}\ngit update-index -q --refresh\ngit read-tree -m -u "$from" "$commit"${MOVE_BRANCH}`;
-    outputOf(await this.#run(script, { from, commit }), `Cannot update the files in ${this.#cwd}`);
+    await this.#run(ADOPT, { commit }, index).catch(logIfBug);
   }
 
   /** Most agents never commit, and two small files show that without a sandbox. */

@@ -8,6 +8,7 @@ import { buildPolicy } from "../sandbox/build-policy.ts";
 import type { SandboxSettings } from "../sandbox/layout.ts";
 import { isVisible } from "../sandbox/policy.ts";
 import { Git } from "./git.ts";
+import { mergeLockOf, withLock } from "./lock.ts";
 import { workspaceAround } from "./manifest.ts";
 import { stageAll } from "./stage.ts";
 import { type Host, type Snapshot, Workspace } from "./workspace.ts";
@@ -25,11 +26,11 @@ export interface Checkout {
 export type Sees = (path: string) => boolean;
 
 /** A full-access thread's children have a sandbox, which must not show them a copy of credentials or of the home. */
-export function sightOf(home: string, settings: SandboxSettings, top: string): Sees {
+export function sightOf(home: string, settings: SandboxSettings, ...roots: string[]): Sees {
   const sandbox = { type: "readOnly", networkAccess: false } as const;
   const policy = buildPolicy({
     home,
-    settings: { ...settings, sandbox, workspaceRoots: [...settings.workspaceRoots, top] },
+    settings: { ...settings, sandbox, workspaceRoots: [...settings.workspaceRoots, ...roots] },
   });
   return (path) => isVisible(policy.fileAccess(path));
 }
@@ -101,6 +102,10 @@ export async function snapshotSource(host: Host, top: string, view: SourceView):
     return snapshots;
   });
 }
+
+/** The same, with none of a merge that is under way, or all of it. */
+export const snapshotBetweenMerges = (host: Host, top: string, view: SourceView): Promise<Snapshot[]> =>
+  withLock(mergeLockOf(host.home, top), () => snapshotSource(host, top, view));
 
 /** A commit with all of a snapshot's files. */
 export async function commitOf({ git, head, tree }: Snapshot): Promise<string> {
