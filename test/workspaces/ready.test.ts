@@ -53,6 +53,8 @@ describe.each([
     expect(await repository.again(a.id, look)).toMatch(seen);
     expect((await repository.child(a.id, "own", `${look}; echo theirs > node_modules/added`)).output).toMatch(seen);
     expect((await repository.child(a.id, "shared", look, { workspace: "shared" })).output).toMatch(seen);
+    const inFolder = { workspace: "shared", cwd: "sub" };
+    expect((await repository.child(a.id, "below", `cd ..; ${look}`, inFolder)).output).toMatch(seen);
     await repository.client.call("thread/resume", { threadId: root });
     expect((await repository.child(root, "b", look)).output).toMatch(/No such file.*index\.js/s);
     expect(repository.read("node_modules/added")).toBeNull();
@@ -109,6 +111,17 @@ test("what is denied to a child is in neither its files nor its git", async () =
   const { output } = await child(await client.start(WRITABLE), "a", script, { restrict: { deny: ["**/*.pem"] } });
   expect(output).toMatch(/open/);
   expect(output).not.toMatch(/SECRET/);
+});
+
+test("a child with a list of hosts has its dependencies, and its proxy", async () => {
+  const { client, cwd, child } = await openRepository();
+  put(cwd, { ...filler("node_modules"), "node_modules/x": "installed\n" });
+  const root = await client.start({ sandbox: "danger-full-access", approvalPolicy: "never" });
+  const script = `cat node_modules/x; ${NODE} -e 'net.connect(new URL(process.env.HTTP_PROXY).port, "127.0.0.1", () => process.exit(console.log("proxy")))'`;
+  await client.turn(root, "go", { sandboxPolicy: { type: "workspaceWrite", networkAccess: true } });
+  expect((await child(root, "a", script, { restrict: { network: ["example.invalid"] } })).output).toMatch(
+    /installed\nproxy/,
+  );
 });
 
 test("a submodule comes with its uncommitted work, and the child's work in it comes back", async () => {

@@ -128,7 +128,11 @@ export function buildPolicy(inputs: PolicyInputs): Policy {
   // A login shell reads these with a view of the whole disk, and the user's own shell with no sandbox at all.
   for (const path of host.profiles) if (!named.some((rule) => rule.path === path)) policy.protect(path);
   if (worktree) policy.protect(realPathOf(worktree.repository));
-  if (workspace) showWorkspace(policy, workspace);
+  if (workspace) {
+    // As in any checkout, a thread in one folder reads the rest, which here lies in the denied home.
+    if (!sandboxRules?.listedOnly && policy.accessTo(workspace.path) === "denied") policy.set(workspace.path, "read");
+    showWorkspace(policy, workspace);
+  }
 
   if (scratch) for (const name of ["tmp", "cache"]) policy.set(join(scratch, name), "write");
   if (ownsTmp && policy.accessTo("/tmp") === "hidden") {
