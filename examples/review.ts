@@ -1,7 +1,11 @@
 import { agent, openHeddle, tool } from "heddle";
 import * as z from "zod";
 
-const reviewer = agent({ instructions: "Review one file.", output: z.object({ bugs: z.array(z.string()) }) });
+const reviewer = agent({
+  instructions: "Review one file.",
+  sandbox: "read-only",
+  output: z.object({ bugs: z.array(z.string()) }),
+});
 const review = tool({
   description: "Review files in parallel.",
   input: z.object({ paths: z.array(z.string()) }),

@@ -4,9 +4,10 @@ import type { ThreadManagerOptions, ThreadManager as Threads } from "./server/th
 export type { Extension } from "../actors/thread/extensions.ts";
 export { type Agent, agent, type SpawnOptions, type Tool, type ToolContext, tool } from "./client/definitions.ts";
 export type { ApprovalRequest, HeddleEvent } from "./client/events.ts";
-export type { Heddle, StartOptions } from "./client/heddle.ts";
+export type { Heddle, PendingApproval, StartOptions } from "./client/heddle.ts";
+export type { Job, JobOptions } from "./client/job.ts";
 export { connect, openHeddle } from "./client/open.ts";
-export type { Run, RunOptions } from "./client/run.ts";
+export type { Run, RunOptions, Usage } from "./client/run.ts";
 export type { Dashboard, DashboardOptions } from "./dashboard/dashboard.ts";
 export { inspectWithStately } from "./dashboard/stately.ts";
 export { type ErrorCode, HeddleError } from "./protocol/errors.ts";

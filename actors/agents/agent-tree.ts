@@ -3,6 +3,7 @@
 import { type AgentReport, type AgentStatus, type EdgeStatus, ROOT_PATH } from "../../src/protocol/agents.ts";
 import { HeddleError, invalidRequest } from "../../src/protocol/errors.ts";
 import { NOT_LOADED_STATE } from "../../src/protocol/inspection.ts";
+import { jobNameOf } from "../../src/protocol/jobs.ts";
 import type { AgentLimits } from "../../src/protocol/runtime.ts";
 import { spawnOriginOf, type Worktree } from "../../src/protocol/thread.ts";
 import type { StoredAgent } from "../../src/store/store.ts";
@@ -37,7 +38,7 @@ const limitReached = (message: string): HeddleError => new HeddleError("limit_re
 export class AgentTree {
   readonly rootId: string;
   readonly nodes = new Map<string, AgentNode>();
-  readonly slots = new Slots(() => this.limits.maxThreads ?? this.limits.maxRunning);
+  readonly slots = new Slots(() => this.#maxThreads ?? this.limits.maxRunning);
   readonly ledger = new Ledger((node) => ({
     tokens: this.budgetOf(node),
     usd: node.id === this.rootId ? this.limits.maxCostUsd : null,
@@ -46,6 +47,7 @@ export class AgentTree {
   limits: AgentLimits;
   /** How many operations are using it. */
   users = 0;
+  readonly #isJob: boolean;
   readonly #running = new Set<AgentNode>();
   readonly #closing = new Set<AgentNode>();
   readonly #onActivity: () => void;
@@ -55,6 +57,7 @@ export class AgentTree {
     this.#onActivity = onActivity;
     this.rootId = rootId;
     this.limits = limits;
+    this.#isJob = stored[0] !== undefined && jobNameOf(stored[0].thread.source) !== null;
     const root = this.#add(null, ROOT_PATH, { id: rootId, role: null, tokenBudget: null });
     for (const { thread, edge, status, spending } of stored) {
       const origin = spawnOriginOf(thread.source);
@@ -95,7 +98,7 @@ export class AgentTree {
     this.checkNotClosing(parent);
     if (parent.children.has(name)) throw invalidRequest(`The agent ${path} already exists. Choose another task_name.`);
     if (parent.ancestors.length >= maxDepth) throw limitReached(`Agent limit reached: max_depth is ${maxDepth}.`);
-    if (this.nodes.size > maxTotal) throw limitReached(`Agent limit reached: max_total is ${maxTotal}.`);
+    if (this.#countedWith(parent) > maxTotal) throw limitReached(`Agent limit reached: max_total is ${maxTotal}.`);
     this.checkRoomToRun();
     const node = this.#add(parent, path, terms);
     this.setStatus(node, "running");
@@ -114,7 +117,7 @@ export class AgentTree {
   }
 
   checkRoomToRun(): void {
-    const { maxThreads } = this.limits;
+    const maxThreads = this.#maxThreads;
     if (maxThreads === null || this.#running.size < maxThreads) return;
     throw limitReached(
       `Agent limit reached: agents.max_threads is ${maxThreads}. Wait for an agent, or interrupt one.`,
@@ -166,6 +169,18 @@ export class AgentTree {
     if (!node) throw invalidRequest(`There is no agent ${target}. list_agents shows them all.`);
     if (node.edge === "Closed") throw invalidRequest(`The agent ${node.path} has been closed.`);
     return node;
+  }
+
+  /** A job's agents queue, however many there are. */
+  get #maxThreads(): number | null {
+    return this.#isJob ? null : this.limits.maxThreads;
+  }
+
+  /** What `max_total` counts at a spawn. It is there to stop a model, so in a job each of the program's agents has its own count. */
+  #countedWith(parent: AgentNode): number {
+    if (!this.#isJob) return this.nodes.size;
+    const top = [parent, ...parent.ancestors].at(-2);
+    return top ? subtreeOf(top).length : 0;
   }
 
   #setRunning(node: AgentNode, isRunning: boolean): void {

@@ -19,6 +19,7 @@ import { review } from "./reviewer.ts";
 import type { AgentServices } from "./services.ts";
 import { type ClientSpawnOptions, spawnAgent } from "./spawn-agent.ts";
 import { Subtree } from "./subtree.ts";
+import { Tasks } from "./tasks.ts";
 import { Trees } from "./trees.ts";
 import { Workspaces } from "./workspaces.ts";
 
@@ -27,6 +28,7 @@ const handleOf = ({ id, path, status }: AgentNode): AgentHandle => ({ threadId: 
 export class Agents implements AgentRequests, TreeMembership {
   readonly trees: Trees;
   readonly workspaces: Workspaces;
+  readonly tasks: Tasks;
   readonly #services: AgentServices;
   readonly #mail: MailDelivery;
 
@@ -35,6 +37,7 @@ export class Agents implements AgentRequests, TreeMembership {
     this.trees = new Trees(services);
     this.workspaces = new Workspaces(services);
     this.workspaces.recover().catch(logIfBug);
+    this.tasks = new Tasks(services, this.trees);
     this.#mail = new MailDelivery(services, this.trees);
   }
 

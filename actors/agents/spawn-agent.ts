@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { composeMail } from "../../src/model/conversation/mail.ts";
 import { ROOT_PATH, type SpawnOptions } from "../../src/protocol/agents.ts";
 import { invalidRequest } from "../../src/protocol/errors.ts";
+import type { TaskClaim } from "../../src/protocol/jobs.ts";
 import type { AgentRole, ThreadConfig } from "../../src/protocol/runtime.ts";
 import type { SettingsRequest } from "../../src/protocol/settings.ts";
 import type { AgentTerms } from "../../src/protocol/thread.ts";
@@ -17,12 +18,16 @@ import type { AgentNode, AgentTree } from "./agent-tree.ts";
 import type { AgentServices } from "./services.ts";
 import { Workspaces } from "./workspaces.ts";
 
-/** A client may also say what a model may not: the child's own instructions, tools and provider. */
+/** A client may also say what a model may not: the child's own instructions, tools, provider, environments and config. */
 export type ClientSpawnOptions = SpawnOptions &
   Pick<AgentTerms, "turnLimits" | "mailAnswers"> &
   WorkspaceOptions &
-  Pick<SettingsRequest, "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider"> & {
+  Pick<
+    SettingsRequest,
+    "baseInstructions" | "developerInstructions" | "dynamicTools" | "modelProvider" | "environments" | "config"
+  > & {
     span?: Span;
+    task?: TaskClaim;
   };
 
 function roleOf({ limits }: AgentTree, name: string | null | undefined): AgentRole | null {
@@ -40,7 +45,7 @@ async function withChoices(
   options: ClientSpawnOptions,
   role: AgentRole | null,
 ): Promise<ThreadConfig> {
-  const { baseInstructions, dynamicTools } = options;
+  const { baseInstructions, dynamicTools, environments } = options;
   const added = options.developerInstructions ?? role?.instructions;
   const request: SettingsRequest = {
     model: options.model ?? role?.model,
@@ -49,9 +54,15 @@ async function withChoices(
     developerInstructions: added && [config.settings.developerInstructions, added].filter(Boolean).join("\n\n"),
     baseInstructions,
     dynamicTools,
+    environments,
+    config: options.config,
   };
   if (Object.values(request).every((value) => value == null)) return config;
   const { settings, runtime } = await services.configs.resolve(request, config.settings);
+  const changesRuntime =
+    Object.keys(options.config ?? {}).length > 0 ||
+    settings.environments.length !== config.settings.environments.length;
+  if (changesRuntime) return { settings, runtime };
   return { settings, runtime: { ...config.runtime, provider: runtime.provider } };
 }
 
@@ -136,7 +147,9 @@ async function requestFor(
     },
     placement: tree.placementOf(node),
     // The task is committed with the thread and its edge, so a crash cannot leave a child with nothing to do.
-    inbox: [composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message)],
+    inbox: [
+      { ...composeMail("NEW_TASK", node.ancestors[0]?.path ?? "", node.path, options.message), task: options.task },
+    ],
   };
 }
 

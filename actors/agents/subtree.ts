@@ -1,6 +1,7 @@
 // Acting on an agent and all its descendants. The caller is in the top agent's mailbox; the others' are entered here.
 
 import { invalidRequest } from "../../src/protocol/errors.ts";
+import { isBelowProgramSpawn } from "../../src/protocol/jobs.ts";
 import type { ThreadRecord } from "../../src/protocol/thread.ts";
 import type { WorkspaceAction, WorkspaceResults } from "../../src/protocol/workspaces.ts";
 import { logIfBug } from "../../src/support/log.ts";
@@ -45,11 +46,19 @@ export class Subtree {
     });
   }
 
-  /** Carries on the turns that a crash cut short. Returns the ids of those agents. */
-  async continue(cause: Span | undefined): Promise<string[]> {
+  /**
+   * Carries on the turns that a crash cut short. Returns the ids of those agents. With `exceptKeyed`, an agent that a
+   * program spawned is left until that program asks for its key again, since until then nobody would take its answer.
+   */
+  async continue(cause: Span | undefined, exceptKeyed = false): Promise<string[]> {
     const stored = await this.#services.store.tree(this.#tree.rootId);
     const cutShort = new Set(stored.flatMap((agent) => (agent.cutShort ? [agent.thread.id] : [])));
-    const nodes = subtreeOf(this.#top).filter(({ id, edge }) => cutShort.has(id) && edge !== "Closed");
+    const nodes = subtreeOf(this.#top).filter(
+      ({ id, edge, path }) =>
+        cutShort.has(id) &&
+        edge !== "Closed" &&
+        !(exceptKeyed && isBelowProgramSpawn(path.slice(this.#top.path.length))),
+    );
     const started = await this.#forEach(nodes, async (target) => (await target.resume()).continueTurn(cause));
     return idsOf(nodes).filter((_, index) => started[index]);
   }

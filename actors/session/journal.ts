@@ -59,7 +59,9 @@ export class Journal {
   dequeue(pending: Pending): void {
     const changes = this.#changes();
     changes.delivered ??= [];
-    if (changes.queued?.includes(pending)) changes.queued = changes.queued.filter((other) => other !== pending);
+    // A keyed task's mail must, since the store records the key when it is queued.
+    if (changes.queued?.includes(pending) && !("task" in pending))
+      changes.queued = changes.queued.filter((other) => other !== pending);
     else changes.delivered.push(pending.id);
   }
 

@@ -95,7 +95,7 @@ export class Toolbox {
         cancel: (callId) => peer.cast("cancelMcp", callId),
       });
     }
-    const tool = findBuiltInTool(called);
+    const tool = findBuiltInTool(called, config);
     if (!tool) throw unknown();
     return tool.call(call.item, this.#contextFor(call));
   }

@@ -1,4 +1,4 @@
-// `heddle demo`: two jobs on a real server process, which is killed in the middle of each.
+// `heddle demo`: a job and a load of conversations on a real server process, which is killed in the middle of each.
 import { constants } from "node:os";
 import * as z from "zod";
 import { type Dashboard, serveDashboard } from "../dashboard/dashboard.ts";
@@ -7,7 +7,7 @@ import { checkSandbox } from "../environment/local/sandbox/check-sandbox.ts";
 import { invalidParams } from "../protocol/errors.ts";
 import { announcement } from "./dashboard.ts";
 import { holdConversations } from "./demo/conversations.ts";
-import { fanOut } from "./demo/fan-out.ts";
+import { runJob } from "./demo/job.ts";
 import { print } from "./demo/report.ts";
 import { ServerProcess } from "./demo/server-process.ts";
 import { type DemoSetup, openStage } from "./demo/setup.ts";
@@ -20,11 +20,11 @@ const Conversations = z.coerce.number().int().min(1).max(MAX_CONVERSATIONS);
 
 async function play(setup: DemoSetup, server: ServerProcess, conversations: number): Promise<void> {
   await server.start();
-  await holdConversations(setup, server, conversations);
   const problem = await checkSandbox();
-  if (problem) return print(`\nSkipped the subagents, which need the sandbox. ${problem}`);
-  await fanOut(setup, server);
-  print("\nEvery check passed.");
+  if (problem) print(`\nSkipped the job, which needs the sandbox. ${problem}`);
+  else await runJob(setup, server);
+  await holdConversations(setup, server, conversations);
+  if (!problem) print("\nEvery check passed.");
 }
 
 async function stayOpen(setup: DemoSetup, server: ServerProcess, { url }: Dashboard): Promise<never> {

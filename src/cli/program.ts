@@ -81,6 +81,23 @@ exec
     (await import("./exec/exec.ts")).runResume(command.args, command.optsWithGlobals()),
   );
 
+/** Of `exec`'s flags, these are about one thread or one stream of output. */
+const NOT_FOR_MAP = new Set(["image", "ephemeral", "thread-source", "output-last-message", "color", "json"]);
+
+const map = program
+  .command("map")
+  .description("run a job with one agent for each line of stdin, and print one result a line")
+  .argument("<prompt>", "{} stands for the line; without it, the line is appended")
+  .option("--job <name>", "name the job, so that running it again does only what is left")
+  .option("-j, --width <count>", "how many agents work at once")
+  .option("--retries <count>", "how many more times a failed agent is asked")
+  .option("--merge", "give each agent a worktree, and merge its work")
+  .option("--json", "print one JSON object a line")
+  .action(async (prompt: string, _, command: Command) =>
+    (await import("./map/map.ts")).runMap(prompt, command.optsWithGlobals()),
+  );
+for (const option of exec.options) if (!option.hidden && !NOT_FOR_MAP.has(option.name())) map.addOption(option);
+
 const client = (name: string): Command =>
   program
     .command(name)
@@ -96,6 +113,10 @@ inspector("threads")
   .option("--archived", "the archived ones")
   .option("--subagents", "subagents too")
   .action(async (_, command: Command) => (await import("./threads.ts")).runThreads(command.optsWithGlobals()));
+
+inspector("jobs")
+  .description("list jobs, with what is done, failed, waiting and spent")
+  .action(async (_, command: Command) => (await import("./jobs.ts")).runJobs(command.optsWithGlobals()));
 
 inspector("tree")
   .description("show a thread's subagents, and what each is waiting on")
@@ -152,7 +173,7 @@ program
 
 program
   .command("demo")
-  .description("watch threads and subagents outlive a killed server, on a scripted model that needs no key")
+  .description("watch a job and many threads outlive a killed server, on a scripted model that needs no key")
   .option("--conversations <count>", "how many conversations to hold", "1000")
   .option("--dashboard", "serve the dashboard until stopped; the default on a terminal")
   .option("--no-dashboard", "end when the checks have run")

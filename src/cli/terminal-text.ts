@@ -42,3 +42,9 @@ export function ageOf(sinceMs: number): string {
   const [unit, size] = Object.entries({ d: 86_400, h: 3600, m: 60 }).find(([, size]) => seconds >= size) ?? ["s", 1];
   return `${Math.floor(seconds / size)}${unit}`;
 }
+
+/** Dollars, or tokens where the price is unknown. */
+export const spentText = (usage: { costUsd: number | null; inputTokens: number; outputTokens: number }): string =>
+  usage.costUsd === null
+    ? `${(usage.inputTokens + usage.outputTokens).toLocaleString("en-US")} tokens`
+    : `$${usage.costUsd.toFixed(usage.costUsd > 0 && usage.costUsd < 0.1 ? 4 : 2)}`;

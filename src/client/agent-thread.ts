@@ -2,42 +2,72 @@
 import type * as z from "zod";
 import { invalidParams, invalidRequest } from "../protocol/errors.ts";
 import type { Turn, UserInput } from "../protocol/items.ts";
-import type { Agent } from "./definitions.ts";
+import { ignore } from "../support/deferred.ts";
+import { type AnyAgent, runCheck } from "./definitions.ts";
 import type { EventRouter } from "./event-router.ts";
+import { KeyedTask, type TaskTerms } from "./keyed-task.ts";
+import { DefaultKeys, digest } from "./keys.ts";
+import type { RpcClient } from "./rpc-client.ts";
 import type { Input, Run, RunOptions, RunThread } from "./run.ts";
-import { type Begin, type RunOwner, TurnRun } from "./turn-run.ts";
+import { type PlannedRun, type RunOwner, type RunPlan, TurnRun } from "./turn-run.ts";
 import type { TreeNode, Watcher } from "./watched-tree.ts";
 
 const partsOf = (input: Input): z.input<typeof UserInput>[] =>
   typeof input === "string" ? [{ type: "text", text: input }] : input;
 
+function textOf(input: Input): string {
+  if (typeof input !== "string") throw invalidParams("A subagent's input must be a string.");
+  return input;
+}
+
 export class AgentThread<Output> implements RunOwner<Output> {
-  readonly agent: Agent<Output>;
+  readonly agent: AnyAgent<Output>;
   /** Null until the thread exists. */
   thread: RunThread | null = null;
   readonly #router: EventRouter;
   #node: TreeNode | null = null;
+  /** The first task of a subagent, whose follow-ups are keyed too. */
+  #task: TaskTerms | undefined;
+  #followUpKeys: DefaultKeys | undefined;
   #earlierRuns: Promise<void> = Promise.resolve();
 
-  constructor(router: EventRouter, agent: Agent<Output>) {
+  constructor(router: EventRouter, agent: AnyAgent<Output>) {
     this.#router = router;
     this.agent = agent;
   }
 
-  run(begin: Begin, { signal, approve }: RunOptions, callerSignal?: AbortSignal): Run<Output> {
-    const signals = [signal, callerSignal].filter((each) => each !== undefined);
-    const run = new TurnRun(this, approve, signals);
-    this.#earlierRuns = this.#earlierRuns.then(() => this.#router.admit(() => run.begin(begin))).then(() => run.over);
-    return run;
+  get rpc(): RpcClient {
+    return this.#router.rpc;
+  }
+
+  /** Runs a turn of a root thread. */
+  run(input: Input | undefined, begin: RunPlan["begin"], options: RunOptions): Run<Output> {
+    const admitted = async (run: PlannedRun): Promise<Turn | null> => {
+      if (input !== undefined) await runCheck(this.agent, "checkInput", input, run.context);
+      const { promise: admission, resolve: admit } = Promise.withResolvers<void>();
+      const begun = run.waitFor(admission).then(() => begin(run));
+      void this.#router.admit(() => {
+        admit();
+        return begun.catch(ignore);
+      });
+      return begun;
+    };
+    return this.#queue({ begin: admitted }, options);
+  }
+
+  /** Runs a subagent's task, unless its key has an answer. */
+  runTask(terms: TaskTerms, options: RunOptions, ownerSignal?: AbortSignal): Run<Output> {
+    this.#task ??= terms;
+    const check = (): Promise<void> => runCheck(this.agent, "checkInput", terms.message, options.context);
+    return this.#queue(new KeyedTask(this.#router, this, terms, check), options, ownerSignal);
   }
 
   /** From now on the watcher gets the events of the agent at `path`, and that agent's calls go to this agent's tools. */
   attach(watcher: Watcher, { rootId, path }: Pick<RunThread, "rootId" | "path">): TreeNode {
     const node = this.#router.treeOf(rootId).nodeAt(path);
     node.tree.openRuns++;
-    node.watchers.add(watcher);
-    node.agent = this.agent;
-    node.ownApprove = watcher.approve;
+    this.detach(watcher);
+    node.claim(this.agent, watcher);
     this.#node = node;
     return node;
   }
@@ -55,38 +85,42 @@ export class AgentThread<Output> implements RunOwner<Output> {
   }
 
   async startTurn(input: Input): Promise<Turn> {
-    const { id: threadId, rootId } = this.requireThread();
-    if (threadId !== rootId) return this.#assign(input, null);
+    const threadId = this.requireThread().id;
     const { effort, output } = this.agent;
     const params = { threadId, input: partsOf(input), effort, outputSchema: output.jsonSchema };
     return (await this.#router.rpc.request("turn/start", params)).turn;
   }
 
   followUp(input: Input, options: RunOptions): Run<Output> {
-    return this.run(async (watcher) => {
-      const thread = this.requireThread();
-      const { tree } = this.attach(watcher, thread);
-      if (!tree.subscribed) {
-        await this.#router.rpc.request("thread/resume", { threadId: thread.rootId, excludeTurns: true });
-        tree.subscribed = true;
-      }
+    if (this.#task) return this.runTask(this.#followUpOf(this.#task, input), options);
+    const begin = async (run: PlannedRun): Promise<Turn> => {
+      await this.#router.subscribe(this.attach(run, this.requireThread()).tree);
       return this.startTurn(input);
-    }, options);
+    };
+    return this.run(input, begin, options);
   }
 
   async steer(input: Input, expectedTurnId: string): Promise<void> {
     const { id: threadId, rootId } = this.requireThread();
-    if (threadId !== rootId) return void (await this.#assign(input, expectedTurnId));
-    await this.#router.rpc.request("turn/steer", { threadId, input: partsOf(input), expectedTurnId });
+    if (threadId === rootId) await this.rpc.request("turn/steer", { threadId, input: partsOf(input), expectedTurnId });
+    else await this.rpc.request("heddle/agent/followup", { threadId, message: textOf(input), expectedTurnId });
   }
 
   async interrupt(): Promise<void> {
     await this.#router.rpc.request("heddle/tree/interrupt", { threadId: this.requireThread().id });
   }
 
-  async #assign(message: Input, expectedTurnId: string | null): Promise<Turn> {
-    if (typeof message !== "string") throw invalidParams("A subagent's input must be a string.");
-    const params = { threadId: this.requireThread().id, message, expectedTurnId };
-    return (await this.#router.rpc.request("heddle/agent/followup", params)).turn;
+  #followUpOf({ owner, retries, dropsUnread }: TaskTerms, input: Input): TaskTerms {
+    const message = textOf(input);
+    const fingerprint = digest(message);
+    this.#followUpKeys ??= new DefaultKeys();
+    return { owner, retries, dropsUnread, message, fingerprint, key: this.#followUpKeys.next(fingerprint) };
+  }
+
+  #queue(plan: RunPlan, options: RunOptions, ownerSignal?: AbortSignal): Run<Output> {
+    const signals = [options.signal, ownerSignal].filter((each) => each !== undefined);
+    const run = new TurnRun(this, plan, options, signals);
+    this.#earlierRuns = this.#earlierRuns.then(() => run.begin()).then(() => run.over);
+    return run;
   }
 }

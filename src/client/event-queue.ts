@@ -30,7 +30,9 @@ export class EventQueue {
     this.#change?.resolve();
   }
 
-  end(): void {
+  /** With `dropUnread`, a queue that has no reader keeps only the count of its events. */
+  end(dropUnread = false): void {
+    while (dropUnread && !this.#hasReader && this.#take()) this.#dropped++;
     this.#ended = true;
     this.#change?.resolve();
   }

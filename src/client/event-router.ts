@@ -8,7 +8,7 @@ import type { HeddleEvent } from "./events.ts";
 import type { RpcClient } from "./rpc-client.ts";
 import { type TreeNode, WatchedTree } from "./watched-tree.ts";
 
-/** More runs than this wait to begin, which keeps a burst far below the server's limit on open requests. */
+/** More runs and steps than this wait to begin, which keeps a burst far below the server's limit on open requests. */
 const MAX_BEGINNING = 512;
 
 export class EventRouter {
@@ -48,6 +48,12 @@ export class EventRouter {
     const { thread } = await this.rpc.request("thread/read", { threadId });
     const tree = this.#trees.get(thread.sessionId);
     return tree && this.identify(tree, spawnOriginOf(thread.source)?.agent_path ?? ROOT_PATH, threadId);
+  }
+
+  async subscribe(tree: WatchedTree): Promise<void> {
+    if (tree.subscribed) return;
+    await this.rpc.request("thread/resume", { threadId: tree.rootId, excludeTurns: true });
+    tree.subscribed = true;
   }
 
   /** Not at once, so that a follow-up that comes straight after a result finds the thread still subscribed. */

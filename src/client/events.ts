@@ -70,6 +70,7 @@ interface Notifications {
 }
 
 interface Approvals {
+  "heddle/tool/requestApproval": OfItem & { tool: string; arguments: unknown };
   "item/commandExecution/requestApproval": OfItem &
     Pick<Item<"commandExecution">, "command" | "commandActions" | "cwd"> & { reason: string | null };
   "item/fileChange/requestApproval": OfItem & { reason: string | null };
@@ -81,4 +82,5 @@ type Messages<Table> = { [Method in keyof Table]: { method: Method; params: Tabl
 /** A notification. Testing `method` narrows `params`. */
 export type HeddleEvent = Messages<Notifications>;
 
-export type ApprovalRequest = Messages<Approvals>;
+/** `pendingId` is its id for `heddle.answer`. */
+export type ApprovalRequest = Messages<Approvals> & { params: { pendingId: string } };

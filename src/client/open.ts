@@ -5,6 +5,7 @@ import type { ServerOptions } from "../server/server.ts";
 import { Dashboards } from "./dashboards.ts";
 import { Heddle } from "./heddle.ts";
 import { connectLocally } from "./local-channel.ts";
+import { checkOptions } from "./options.ts";
 import type { Channel } from "./rpc-client.ts";
 import type { SocketOptions } from "./socket-channel.ts";
 
@@ -29,6 +30,7 @@ async function initialize(channel: Channel, dashboards: Dashboards, ready?: Prom
 
 /** Starts a server in this process. It keeps the process alive until it is closed. */
 export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
+  checkOptions("openHeddle", options);
   const { openServer } = await import("../server/open-server.ts");
   const server = await openServer(options);
   const { rpc, close: disconnect } = connectLocally(server);
@@ -42,6 +44,7 @@ export async function openHeddle(options: OpenOptions = {}): Promise<Heddle> {
 
 /** Connects to `heddle app-server --listen`, at `ws://HOST:PORT`, `wss://HOST:PORT` or `unix://PATH`. */
 export async function connect(url: string, options: SocketOptions = {}): Promise<Heddle> {
+  checkOptions("connect", options);
   const { connectSocket } = await import("./socket-channel.ts");
   const relay = async () => (await import("../dashboard/remote-server.ts")).remoteServer(() => ({ url, ...options }));
   return initialize(await connectSocket(url, options), new Dashboards(relay));

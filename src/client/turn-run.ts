@@ -1,20 +1,42 @@
-// The one implementation of `Run`. Start, spawn, resume, fork and follow-up differ only in how they begin.
+// The one implementation of `Run`. Start, spawn, resume, fork and follow-up differ only in their plan.
 import { HeddleError } from "../protocol/errors.ts";
 import { type Turn, wordsOf } from "../protocol/items.ts";
 import { deferred, ignore } from "../support/deferred.ts";
-import type { Agent } from "./definitions.ts";
+import { type AnyAgent, runCheck } from "./definitions.ts";
 import { EventQueue } from "./event-queue.ts";
 import type { HeddleEvent } from "./events.ts";
 import { onAbort } from "./on-abort.ts";
-import type { Input, Run, RunOptions, RunThread } from "./run.ts";
+import { checkOptions } from "./options.ts";
+import type { RpcClient } from "./rpc-client.ts";
+import type { Input, Run, RunOptions, RunThread, Usage } from "./run.ts";
+import { type TurnRef, usageOfTurns } from "./usage.ts";
 import type { Watcher } from "./watched-tree.ts";
 
-/** Starts the run's work. Returns the run's turn, or null if that is whichever ends first. */
-export type Begin = (watcher: Watcher) => Promise<Turn | null>;
+/** A run, as its plan sees it. */
+export interface PlannedRun extends Watcher {
+  /** Resolves when the run is over, however it ends. */
+  readonly over: Promise<void>;
+  /** Resolves when the run or one of its subagents first asks for approval. */
+  readonly paused: Promise<void>;
+  /** Waits for the run's turn to start. Throws if it is interrupted first. */
+  waitFor(admission: Promise<void>): Promise<void>;
+}
+
+export interface RunPlan {
+  /** Starts the run's work. Returns the run's turn, or null if that is whichever ends first. */
+  begin(run: PlannedRun): Promise<Turn | null>;
+  /** Whether to begin again, after a turn that gave no acceptable answer. */
+  retries?(failure: HeddleError): Promise<boolean>;
+  /** The run's turns in earlier attempts and earlier processes. */
+  earlierTurns?(): Promise<TurnRef[]>;
+  /** Whether to drop, at its end, the events of a run that nobody has begun to read. */
+  readonly dropsUnread?: boolean;
+}
 
 /** What a run needs of the thread that it runs in. */
 export interface RunOwner<Output> {
-  readonly agent: Agent<Output>;
+  readonly rpc: RpcClient;
+  readonly agent: AnyAgent<Output>;
   /** Null until the thread exists. */
   readonly thread: RunThread | null;
   requireThread(): RunThread;
@@ -27,43 +49,52 @@ export interface RunOwner<Output> {
 const interrupted = (cause?: unknown): HeddleError =>
   new HeddleError("turn_interrupted", "The run was interrupted.", { cause });
 
-export class TurnRun<Output> implements Run<Output>, Watcher {
+export class TurnRun<Output> implements Run<Output>, PlannedRun {
   readonly approve: RunOptions["approve"];
-  /** Resolves when the run is over, however it ends. */
+  readonly context: unknown;
   readonly over: Promise<void>;
   readonly #owner: RunOwner<Output>;
+  readonly #plan: RunPlan;
   readonly #events = new EventQueue();
-  readonly #ending = deferred<Turn>();
-  readonly #begun = deferred();
+  readonly #ending = deferred<Output>();
+  readonly #paused = deferred();
+  /** These four belong to the current attempt. */
+  #begun = deferred();
   /** Resolves once the turn's id is known, which for a spawn or a continued turn is after its reply. */
-  readonly #named = deferred<string>();
-  #phase: "waiting" | "beginning" | "running" | "over" = "waiting";
+  #named = deferred<string>();
   #turnId: string | null = null;
   /** The end of a turn can overtake the reply that names it. */
   #endedEarly: Turn[] = [];
+  #phase: "waiting" | "beginning" | "running" | "checking" | "over" = "waiting";
+  #isInterrupted = false;
   #abortReason: unknown;
-  #result: Promise<Output> | undefined;
 
-  constructor(owner: RunOwner<Output>, approve: RunOptions["approve"], signals: AbortSignal[]) {
+  constructor(owner: RunOwner<Output>, plan: RunPlan, { approve, context }: RunOptions, signals: AbortSignal[]) {
     this.#owner = owner;
+    this.#plan = plan;
     this.approve = approve;
+    this.context = context;
     const unlisten = signals.map((signal) =>
       onAbort(signal, () => {
         this.#abortReason = signal.reason;
         this.interrupt().catch(ignore);
       }),
     );
-    this.over = this.#ending.promise.catch(ignore).then(() => {
+    this.over = this.#ending.promise.then(ignore, ignore).then(() => {
       for (const stop of unlisten) stop();
     });
   }
 
+  get paused(): Promise<void> {
+    return this.#paused.promise;
+  }
+
   /** Never rejects: a failure to begin is the run's result. */
-  async begin(begin: Begin): Promise<void> {
+  async begin(): Promise<void> {
     if (this.#phase !== "waiting") return;
     this.#phase = "beginning";
     try {
-      const turn = await begin(this);
+      const turn = await this.#plan.begin(this);
       if (this.#phase !== "beginning") return;
       this.#phase = "running";
       this.#turnId = turn?.id ?? this.#turnId;
@@ -71,10 +102,19 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
       if (this.#turnId) this.#named.resolve(this.#turnId);
       const early = this.#endedEarly.splice(0).find(({ id }) => id === this.#turnId);
       const ended = turn && turn.status !== "inProgress" ? turn : early;
-      if (ended) this.#end(ended);
+      if (ended) void this.#conclude(ended);
     } catch (error) {
       this.fail(HeddleError.from(error));
     }
+  }
+
+  async waitFor(admission: Promise<void>): Promise<void> {
+    if (!this.#isInterrupted && this.#phase === "beginning") {
+      this.#phase = "waiting";
+      await Promise.race([admission, this.over]);
+    }
+    if (this.#phase !== "waiting") throw interrupted(this.#abortReason);
+    this.#phase = "beginning";
   }
 
   onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void {
@@ -86,28 +126,25 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
       if (this.#phase === "running") this.#named.resolve(this.#turnId);
       if (turn.status === "inProgress") return;
       if (this.#phase === "beginning") this.#endedEarly.push(turn);
-      else if (turn.id === this.#turnId) this.#end(turn);
+      else if (this.#phase === "running" && turn.id === this.#turnId) void this.#conclude(turn);
     } else if (event.method === "thread/closed" && this.#phase === "running") {
       this.fail(new HeddleError("turn_interrupted", "The run's thread was closed."));
     }
   }
 
+  onApprovalRequest(): void {
+    this.#paused.resolve();
+  }
+
   fail(error: HeddleError): void {
     this.#begun.reject(error);
     this.#named.reject(error);
-    this.#end(error);
+    this.#ending.reject(error);
+    this.#end();
   }
 
   result(): Promise<Output> {
-    this.#result ??= this.#ending.promise.then(({ status, error, items }) => {
-      if (status === "interrupted") throw interrupted(this.#abortReason);
-      if (error) throw new HeddleError("turn_failed", error.message, { cause: error });
-      const answer = items.findLast(({ type }) => type === "agentMessage");
-      return this.#owner.agent.output.decode(answer ? wordsOf(answer) : "").catch((thrown: unknown) => {
-        throw HeddleError.from(thrown);
-      });
-    });
-    return this.#result;
+    return this.#ending.promise;
   }
 
   async thread(): Promise<RunThread> {
@@ -115,30 +152,93 @@ export class TurnRun<Output> implements Run<Output>, Watcher {
     return this.#owner.requireThread();
   }
 
-  followUp(input: Input, { signal, approve = this.approve }: RunOptions = {}): Run<Output> {
-    return this.#owner.followUp(input, { signal, approve });
+  followUp(input: Input, options: RunOptions = {}): Run<Output> {
+    checkOptions("followUp", options);
+    const { signal, approve = this.approve, context = this.context } = options;
+    return this.#owner.followUp(input, { signal, approve, context });
   }
 
   async steer(input: Input): Promise<void> {
+    await runCheck(this.#owner.agent, "checkInput", input, this.context);
     await this.#owner.steer(input, await this.#named.promise);
   }
 
   async interrupt(): Promise<void> {
+    this.#isInterrupted = true;
     if (this.#phase === "waiting") return this.fail(interrupted(this.#abortReason));
     // A run that never began has nothing to stop, and its thread may be busy with another.
     await this.#begun.promise.then(() => this.#owner.interrupt(), ignore);
+  }
+
+  async usage(): Promise<Usage> {
+    await this.#begun.promise.catch(ignore);
+    const [threadId, turnId] = [this.#owner.thread?.id, this.#turnId];
+    const current = threadId && turnId ? [{ threadId, turnId }] : [];
+    return usageOfTurns(this.#owner.rpc, [...((await this.#plan.earlierTurns?.()) ?? []), ...current]);
+  }
+
+  async diff(): Promise<string> {
+    return (await this.#owner.rpc.request("heddle/workspace/diff", await this.#atRest())).diff;
+  }
+
+  async merge(): Promise<{ conflicts: string[] }> {
+    return this.#owner.rpc.request("heddle/workspace/merge", await this.#atRest());
+  }
+
+  async update(): Promise<{ conflicts: string[] }> {
+    return this.#owner.rpc.request("heddle/workspace/update", await this.#atRest());
+  }
+
+  async close(): Promise<void> {
+    await this.over;
+    const { thread, rpc } = this.#owner;
+    // Only the server knows whether a root has a workspace.
+    if (!thread || (!thread.branch && thread.id !== thread.rootId)) return;
+    await rpc.request("heddle/workspace/close", { threadId: thread.id }).catch((error: HeddleError) => {
+      if (!error.message.includes("has no workspace")) throw error;
+    });
   }
 
   [Symbol.asyncIterator](): AsyncIterator<HeddleEvent> {
     return this.#events.read();
   }
 
-  #end(outcome: Turn | HeddleError): void {
-    if (this.#phase === "over") return;
+  async #atRest(): Promise<{ threadId: string }> {
+    await this.over;
+    return { threadId: (await this.thread()).id };
+  }
+
+  async #answerOf({ status, error, items }: Turn): Promise<Output> {
+    if (status === "interrupted") throw interrupted(this.#abortReason);
+    if (error) {
+      const code = error.codexErrorInfo === "sessionBudgetExceeded" ? "limit_reached" : "turn_failed";
+      throw new HeddleError(code, error.message, { cause: error });
+    }
+    const { agent } = this.#owner;
+    const answer = items.findLast(({ type }) => type === "agentMessage");
+    const output = await agent.output.decode(answer ? wordsOf(answer) : "");
+    await runCheck(agent, "checkOutput", output, this.context);
+    return output;
+  }
+
+  /** Never rejects. Ends the run, or begins its next attempt. */
+  async #conclude(turn: Turn): Promise<void> {
+    this.#phase = "checking";
+    try {
+      this.#ending.resolve(await this.#answerOf(turn));
+      this.#end();
+    } catch (thrown) {
+      const failure = HeddleError.from(thrown);
+      const retries = await this.#plan.retries?.(failure).catch(ignore);
+      if (!retries || this.#isInterrupted || this.#phase !== "checking") return this.fail(failure);
+      [this.#begun, this.#named, this.#turnId, this.#phase] = [deferred(), deferred(), null, "waiting"];
+      await this.begin();
+    }
+  }
+
+  #end(): void {
     this.#phase = "over";
     this.#owner.detach(this);
-    this.#events.end();
-    if (outcome instanceof HeddleError) this.#ending.reject(outcome);
-    else this.#ending.resolve(outcome);
+    this.#events.end(this.#plan.dropsUnread);
   }
 }

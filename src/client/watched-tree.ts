@@ -1,20 +1,19 @@
 // A root thread and its subagents, for as long as this client has a run in it or work goes on below.
 import { ROOT_PATH } from "../protocol/agents.ts";
 import type { HeddleError } from "../protocol/errors.ts";
-import type { Agent } from "./definitions.ts";
+import { isBelowProgramSpawn } from "../protocol/jobs.ts";
+import { type Deferred, deferred } from "../support/deferred.ts";
+import type { AnyAgent } from "./definitions.ts";
 import type { HeddleEvent } from "./events.ts";
+import { CallKeys } from "./keys.ts";
 import type { RunOptions } from "./run.ts";
 
-export interface Watcher extends Pick<RunOptions, "approve"> {
+export interface Watcher extends Pick<RunOptions, "approve" | "context"> {
   /** `isOwn` is false for a descendant's event. */
   onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void;
+  onApprovalRequest(): void;
   fail(error: HeddleError): void;
 }
-
-/** The suffix of the name of an agent that a tool spawned, by which it is recognised even after a restart. */
-const TOOL_SPAWNED = /__[0-9a-f]{8}(\/|$)/;
-
-export const isBelowToolSpawn = (path: string): boolean => TOOL_SPAWNED.test(path);
 
 /** One agent in a tree. The node exists before its thread does, so that it can take events that overtake the spawn's reply. */
 export class TreeNode {
@@ -22,9 +21,10 @@ export class TreeNode {
   readonly path: string;
   readonly parent: TreeNode | null;
   readonly watchers = new Set<Watcher>();
-  /** Unset for a subagent that a model spawned, which has its parent's tools. */
-  agent: Agent<unknown> | undefined;
-  ownApprove: RunOptions["approve"];
+  /** Unset for a subagent that a model spawned, which has its parent's. */
+  #run: ({ agent: AnyAgent } & Pick<RunOptions, "approve" | "context">) | undefined;
+  #claimed: Deferred | undefined;
+  #callKeys: CallKeys | undefined;
   #turn: AbortController | null = null;
 
   constructor(tree: WatchedTree, path: string, parent: TreeNode | null) {
@@ -33,14 +33,48 @@ export class TreeNode {
     this.parent = parent;
   }
 
-  /** Undefined if another client, or an earlier process, defined them. */
-  get tools(): Agent<unknown>["tools"] | undefined {
-    const isToolSpawned = isBelowToolSpawn(this.path.slice(this.path.lastIndexOf("/")));
-    return this.agent?.tools ?? (isToolSpawned ? undefined : this.parent?.tools);
+  /** Undefined if another client, or an earlier process, defined it. */
+  get agent(): AnyAgent | undefined {
+    return this.#run?.agent ?? (this.#isProgramSpawned ? undefined : this.parent?.agent);
   }
 
   get approve(): RunOptions["approve"] {
-    return this.agent ? this.ownApprove : this.parent?.approve;
+    return this.#run ? this.#run.approve : this.parent?.approve;
+  }
+
+  get context(): unknown {
+    return this.#run ? this.#run.context : this.parent?.context;
+  }
+
+  /**
+   * An agent that a program spawned may have worked on while that program was away. Its requests are kept until the
+   * program asks for its key again, and so says which tools and callbacks answer them.
+   */
+  get claimed(): Promise<void> | undefined {
+    if (this.#run) return undefined;
+    if (!this.#isProgramSpawned) return this.parent?.claimed;
+    this.#claimed ??= deferred();
+    return this.#claimed.promise;
+  }
+
+  get callKeys(): CallKeys {
+    this.#callKeys ??= new CallKeys();
+    return this.#callKeys;
+  }
+
+  get #isProgramSpawned(): boolean {
+    return isBelowProgramSpawn(this.path.slice(this.path.lastIndexOf("/")));
+  }
+
+  claim(agent: AnyAgent, watcher: Watcher): void {
+    this.watchers.add(watcher);
+    this.#run = { agent, approve: watcher.approve, context: watcher.context };
+    this.#claimed?.resolve();
+  }
+
+  noteApprovalRequest(): void {
+    for (const watcher of this.watchers) watcher.onApprovalRequest();
+    this.parent?.noteApprovalRequest();
   }
 
   /** Aborts if the turn that is running now does not complete. */
@@ -52,10 +86,12 @@ export class TreeNode {
   endTurn(failure: HeddleError | null): void {
     const turn = this.#turn;
     this.#turn = null;
+    this.#callKeys = undefined;
     if (failure) turn?.abort(failure);
   }
 
   emit(event: HeddleEvent, characters: number): void {
+    if (event.method === "item/completed") this.#callKeys?.release(event.params.item.id);
     for (let node: TreeNode | null = this; node; node = node.parent) {
       for (const watcher of node.watchers) watcher.onEvent(event, characters, node === this);
     }
@@ -66,6 +102,9 @@ export class WatchedTree {
   readonly rootId: string;
   readonly nodes = new Map<string, TreeNode>();
   readonly threadIds = new Set<string>();
+  /** A job's steps that are under way, each to its result as JSON. */
+  readonly steps = new Map<string, Promise<string>>();
+  /** An open job and a step count as runs too. */
   openRuns = 0;
   /** False when the server may have stopped sending its events. */
   subscribed = false;

@@ -1,4 +1,9 @@
-import type { ModelOverride, RuntimeConfig, ShellEnvironmentPolicy } from "../protocol/runtime.ts";
+import {
+  BUILT_IN_TOOLS,
+  type ModelOverride,
+  type RuntimeConfig,
+  type ShellEnvironmentPolicy,
+} from "../protocol/runtime.ts";
 import type { ThreadSettings } from "../protocol/settings.ts";
 import { agentLimitsOf } from "./agents.ts";
 import { hooksForThread } from "./hooks.ts";
@@ -66,6 +71,7 @@ export async function runtimeOf(stack: Stack, settings: ThreadSettings): Promise
   for (const { path, message } of errors)
     stack.warnings.push(configWarning(`Ignoring the skill ${path}: ${message}`, null, path));
   return {
+    builtInTools: config.heddle?.built_in_tools ?? BUILT_IN_TOOLS,
     provider: providerOf(stack, settings.modelProvider),
     contextWindow: config.model_context_window ?? null,
     autoCompactTokenLimit: config.model_auto_compact_token_limit ?? null,

@@ -1,5 +1,6 @@
 // The keys of config.toml that Heddle acts on.
 import * as z from "zod";
+import { BUILT_IN_TOOLS } from "../protocol/runtime.ts";
 import { SandboxMode } from "../protocol/sandbox-mode.ts";
 import { ApprovalPolicy, ApprovalsReviewer, ReasoningSummary } from "../protocol/settings.ts";
 
@@ -85,6 +86,7 @@ export const RoleTable = z.object({
 export type RoleTable = z.output<typeof RoleTable>;
 
 export const HeddleTable = z.object({
+  built_in_tools: z.array(z.enum(BUILT_IN_TOOLS)).optional(),
   workers: positive,
   max_workers: positive,
   max_dedicated_workers: count,

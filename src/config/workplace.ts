@@ -12,7 +12,7 @@ export function chooseWorkplace(serverCwd: string, request: SettingsRequest, sto
   if (cwd.includes("\0")) throw invalidRequest("cwd must not hold a NUL character");
   const follow = (path: string): string => (path === stored.cwd ? cwd : path);
   const tidy = (paths: string[]): string[] => [...new Set(paths.map((path) => resolve(path)))];
-  const keptRoots = stored.workspaceRoots?.map(follow) ?? [cwd];
+  const keptRoots = stored.environments?.length === 0 ? [cwd] : (stored.workspaceRoots?.map(follow) ?? [cwd]);
 
   const chosen = request.environments ??
     stored.environments?.map((kept) => ({ ...kept, cwd: follow(kept.cwd), runtimeWorkspaceRoots: undefined })) ?? [
@@ -23,8 +23,8 @@ export function chooseWorkplace(serverCwd: string, request: SettingsRequest, sto
       throw invalidRequest(`unknown environment id \`${environmentId}\`: only \`${LOCAL}\` exists`);
     if (index > 0) throw invalidRequest(`duplicate environment id \`${LOCAL}\``);
     const roots =
-      runtimeWorkspaceRoots ?? request.runtimeWorkspaceRoots ?? (request.environments ? [folder] : keptRoots);
-    return { environmentId, cwd: resolve(folder), runtimeWorkspaceRoots: tidy(roots) };
+      runtimeWorkspaceRoots ?? request.runtimeWorkspaceRoots ?? (request.environments && folder ? [folder] : keptRoots);
+    return { environmentId, cwd: resolve(folder ?? cwd), runtimeWorkspaceRoots: tidy(roots) };
   });
   return { cwd, workspaceRoots: environments[0]?.runtimeWorkspaceRoots ?? [], environments };
 }

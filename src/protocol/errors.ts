@@ -16,6 +16,7 @@ const RPC_CODES = {
   worker_lost: -32603,
   shutting_down: -32603,
   turn_failed: -32603,
+  check_failed: -32603,
   turn_interrupted: -32603,
   disconnected: -32603,
 } as const;

@@ -1,5 +1,6 @@
 // A thread's history is an append-only log of these entries. It holds the client's view and the model's side by side.
 import { type Item, type ThreadItem, type TurnError, type TurnOutcome, wordsOf } from "./items.ts";
+import type { TaskClaim } from "./jobs.ts";
 import { type JsonSchema, type ModelItem, type TokenCounts, type TokenUsage, textMessage } from "./model-items.ts";
 
 export type LogEntry =
@@ -54,7 +55,7 @@ export type Pending =
   /** `unchecked` input must pass the thread's hooks first. */
   | { kind: "input"; id: string; item: Item<"userMessage">; modelItems: ModelItem[]; unchecked?: boolean }
   /** Mail that `wakes` starts a turn in an idle agent. */
-  | { kind: "mail"; id: string; modelItems: ModelItem[]; wakes: boolean };
+  | { kind: "mail"; id: string; modelItems: ModelItem[]; wakes: boolean; task?: TaskClaim };
 
 export type Mail = Extract<Pending, { kind: "mail" }>;
 

@@ -128,7 +128,14 @@ export interface TurnLimits {
   timeoutMs?: number;
 }
 
+/** The built-in tools that need an environment. */
+export const WORKSPACE_TOOLS = ["exec_command", "write_stdin", "apply_patch", "view_image"] as const;
+/** `agents` stands for all the subagent tools. */
+export const BUILT_IN_TOOLS = [...WORKSPACE_TOOLS, "update_plan", "agents"] as const;
+export type BuiltInTool = (typeof BUILT_IN_TOOLS)[number];
+
 export interface RuntimeConfig {
+  builtInTools: readonly BuiltInTool[];
   provider: Provider;
   /** These three are null where the config leaves them to the model's profile. */
   contextWindow: number | null;

@@ -97,7 +97,8 @@ export const SettingsRequest = z.object({
     .array(
       z.object({
         environmentId: z.string(),
-        cwd: AbsolutePath,
+        /** By default the thread's own, with the roots that it has. */
+        cwd: AbsolutePath.optional(),
         runtimeWorkspaceRoots: z.array(AbsolutePath).nullish(),
       }),
     )

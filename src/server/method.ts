@@ -19,7 +19,7 @@ export interface Services {
   readonly threads: Threads;
   readonly agents: Pick<
     Agents,
-    "withSubtree" | "workspaces" | "report" | "usage" | "assign" | "spawn" | "hasRunningDescendants"
+    "tasks" | "withSubtree" | "workspaces" | "report" | "usage" | "assign" | "spawn" | "hasRunningDescendants"
   >;
   readonly clients: Pick<Clients, "broadcast" | "requests">;
   readonly mcp: Pick<McpServices, "hub">;

@@ -8,6 +8,7 @@ import { configMethods } from "./methods/config.ts";
 import { forkMethods } from "./methods/fork.ts";
 import { initializeMethods } from "./methods/initialize.ts";
 import { inspectMethods } from "./methods/inspect.ts";
+import { jobMethods } from "./methods/jobs.ts";
 import { mcpMethods } from "./methods/mcp.ts";
 import { pendingMethods } from "./methods/pending.ts";
 import { projectMethods } from "./methods/projects.ts";
@@ -31,6 +32,7 @@ export const methods = {
   ...agentMethods,
   ...pendingMethods,
   ...workspaceMethods,
+  ...jobMethods,
   ...inspectMethods,
   ...mcpMethods,
   ...configMethods,

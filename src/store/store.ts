@@ -1,6 +1,7 @@
 // The store's interface. It names operations, never SQL. A write resolves only once it is durable.
 import type { AgentStatus, EdgeStatus } from "../protocol/agents.ts";
 import type { ItemsView, ThreadItem, Turn, TurnError } from "../protocol/items.ts";
+import type { JobSummary, Task } from "../protocol/jobs.ts";
 import type { JsonText } from "../protocol/json-text.ts";
 import type { LogEntry, Mail, Pending } from "../protocol/log.ts";
 import type { JsonSchema, TokenUsage } from "../protocol/model-items.ts";
@@ -199,6 +200,15 @@ export interface Store {
   decideRequest(id: string, decision: Decision): Promise<boolean>;
   /** The decisions that no session has acted on yet. */
   decidedRequests(): Promise<{ id: string; decision: Decision }[]>;
+
+  readTask(ownerId: string, key: string): Promise<Task | null>;
+  /** Hands a task to another tool call of its owner. */
+  adoptTask(ownerId: string, key: string, callId: string): Promise<Task | null>;
+  readStep(jobId: string, key: string): Promise<string | null>;
+  /** The first result that is saved under a key stands. */
+  saveStep(jobId: string, key: string, result: string): Promise<void>;
+  /** The newest first, without the archived. */
+  jobs(): Promise<JobSummary[]>;
 
   /** `created` is false when the key has been used before. */
   createProject(

@@ -1,7 +1,7 @@
 // The built-in tools, and the list that a model is offered.
 import type { DynamicFunction, DynamicTool } from "../protocol/dynamic-tools.ts";
 import type { FunctionSpec, JsonSchema, ToolSpec } from "../protocol/model-items.ts";
-import type { AgentRole, ThreadConfig } from "../protocol/runtime.ts";
+import { type AgentRole, type ThreadConfig, WORKSPACE_TOOLS } from "../protocol/runtime.ts";
 import { AGENT_TOOLS } from "./agent-tools.ts";
 import { AGENTS, type ToolName } from "./names.ts";
 import { functionSpecOf, specOf, type Tool } from "./tool.ts";
@@ -13,8 +13,12 @@ import { writeStdin } from "./workspace/write-stdin.ts";
 
 const TOOLS: readonly Tool[] = [execCommand, writeStdin, applyPatch, viewImage, updatePlan];
 
-export const findBuiltInTool = ({ namespace, name }: ToolName): Tool | undefined =>
-  (namespace === null ? TOOLS : namespace === AGENTS ? AGENT_TOOLS : []).find((tool) => tool.name === name);
+const isIn = (names: readonly string[], name: string): boolean => names.includes(name);
+
+export const findBuiltInTool = ({ namespace, name }: ToolName, { runtime }: ThreadConfig): Tool | undefined =>
+  isIn(runtime.builtInTools, namespace ?? name)
+    ? (namespace === null ? TOOLS : namespace === AGENTS ? AGENT_TOOLS : []).find((tool) => tool.name === name)
+    : undefined;
 
 const dynamicFunctionSpec = ({ name, description, inputSchema }: DynamicFunction): FunctionSpec => ({
   type: "function",
@@ -41,10 +45,17 @@ function listSpecs({ settings, runtime }: ThreadConfig): ToolSpec[] {
   const dynamic = settings.dynamicTools.map(dynamicSpec);
   // A thread that was stored before the name was reserved may have tools of its own there, and a namespace is offered once.
   const own = dynamic.filter((tool) => tool.type === "namespace").find(({ name }) => name === AGENTS);
-  const agents = new Map([...builtIn.agents, ...(own?.tools ?? [])].map((tool) => [tool.name, tool]));
+  const isOffered = (name: string): boolean =>
+    isIn(runtime.builtInTools, name) && (settings.environments.length > 0 || !isIn(WORKSPACE_TOOLS, name));
+  const agents = new Map(
+    [...(isOffered(AGENTS) ? builtIn.agents : []), ...(own?.tools ?? [])].map((tool) => [tool.name, tool]),
+  );
+  const description = describeAgents(runtime.agents.roles);
   return [
-    ...builtIn.plain.filter(({ name }) => !dynamic.some((tool) => tool.name === name)),
-    { type: "namespace", name: AGENTS, description: describeAgents(runtime.agents.roles), tools: [...agents.values()] },
+    ...builtIn.plain.filter(({ name }) => isOffered(name) && !dynamic.some((tool) => tool.name === name)),
+    ...(agents.size > 0
+      ? [{ type: "namespace" as const, name: AGENTS, description, tools: [...agents.values()] }]
+      : []),
     ...dynamic.filter((tool) => tool !== own),
   ];
 }

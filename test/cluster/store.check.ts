@@ -46,6 +46,22 @@ test("nodes migrate one at a time, a failed step leaves nothing, and a newer for
   await expect(migrate(ascii.url)).rejects.toThrow("ENCODING 'UTF8'");
 });
 
+test("a database of format 1 keeps its rows, and can then hold steps", async () => {
+  const { url } = await makeDatabase();
+  await migrate(url, MIGRATIONS.slice(0, 1));
+  await query(
+    url,
+    `INSERT INTO threads (id, head, epoch, listed, archived, subagent, created_at, updated_at, recency_at,
+    source_kind, provider, cwd, preview, identity, brief, settings)
+    VALUES ('old', 0, 1, 1, 0, 0, 1, 1, 1, 'exec', 'p', '/', 'kept', '{"id":"old"}', '{}', '{}')`,
+  );
+  await migrate(url);
+  const store = openPostgresStore(url, randomUUID());
+  onTestFinished(store.close);
+  await store.saveStep("job", "s", "1");
+  expect([(await store.read("old"))?.preview, await store.readStep("job", "s")]).toEqual(["kept", "1"]);
+});
+
 test("a higher epoch shuts the old owner out of every write, though it lives, and a lower one is refused", async () => {
   const { open } = await backend();
   const [old, heir] = [await open(), await open()];

@@ -77,7 +77,7 @@ export async function clusterOn(site: { root: string; cwd: string; env: object }
       await client.initialize(capabilities);
       return Object.assign(client, { disconnect: () => socket.close() });
     }
-    const node = { pid: child.pid!, output, signal, end, connect };
+    const node = { address, pid: child.pid!, output, signal, end, connect };
     nodes.push(node);
     return node;
   }

@@ -214,6 +214,26 @@ test("a dozen servers start at once on an empty home, and each thread has one wr
   expect((await other.turn(threadId)).status).toBe("completed");
 });
 
+test("a store of format 1 opens whole, and can then hold a job", async () => {
+  const [site, old] = [await makeSite(), await makeSite()];
+  const client = await site.launch();
+  const threadId = await client.start();
+  await client.turn(threadId, "kept");
+  await client.stop();
+  const db = await connect(join(old.home, "heddle.db"), false, MIGRATIONS.slice(0, 1));
+  db.prepare("ATTACH ? AS source").run(join(site.home, "heddle.db"));
+  for (const table of ["threads", "entries", "segments", "blobs", "blob_values"]) {
+    const columns = db.prepare("SELECT name FROM pragma_table_info(?, 'main')").pluck().all(table).join();
+    db.exec(`INSERT INTO ${table} SELECT ${columns} FROM source.${table}`);
+  }
+  db.close();
+  const upgraded = await old.launch();
+  expect(await upgraded.transcript(threadId)).toEqual(["kept", "re:kept"]);
+  const step = { threadId: (await upgraded.call("heddle/job/open", { name: "j" })).threadId, key: "s" };
+  await upgraded.call("heddle/step/save", { ...step, result: "1" });
+  expect(await upgraded.call("heddle/step/read", step)).toEqual({ result: "1" });
+});
+
 test("a migration runs once and keeps what was stored, and one that fails changes nothing", async () => {
   const site = await makeSite();
   const client = await site.launch();

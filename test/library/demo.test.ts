@@ -20,22 +20,24 @@ async function startDemo(conversations: string, env = {}) {
   return { child, ended, output: () => output };
 }
 
-test("the demo's conversations and subagents outlive their server, and it leaves nothing behind", async () => {
+test("the demo's job and conversations outlive their server, and it leaves nothing behind", async () => {
   const { code, output, left } = await (await startDemo("30")).ended;
-  expect(output).toMatch(/scripted.*30 of 30 histories.*30 of 30 recalled.*ran only once.*Every check passed/s);
+  expect(output).toMatch(
+    /scripted.* 0 of 10 packages.*10 of 10 packages.*ok: no finished agent was asked twice.*30 of 30 histories.*30 of 30 recalled.*Every check passed/s,
+  );
   expect(output).not.toContain("\x1b");
   expect([code, left]).toEqual([0, []]);
 });
 
 test("without a sandbox the demo says what to install, and does not claim to have passed", async () => {
   const { output } = await (await startDemo("1", { HEDDLE_BWRAP: "/nonexistent" })).ended;
-  expect(output).toMatch(/Skipped the subagents.*apt-get install bubblewrap/);
+  expect(output).toMatch(/Skipped the job.*apt-get install bubblewrap/);
   expect(output).not.toContain("Every check passed");
 });
 
 test("Ctrl-C ends the demo and its server, and removes its files", async () => {
   const demo = await startDemo("100000");
-  await expect.poll(demo.output, { timeout: 30_000 }).toContain("conversations outlive");
+  await expect.poll(demo.output, { timeout: 30_000 }).toContain("packages pass");
   demo.child.kill("SIGINT");
   expect(await demo.ended).toMatchObject({ code: 130, left: [] });
 });

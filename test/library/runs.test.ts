@@ -173,7 +173,7 @@ test("an approval is declined unless the callback accepts it", async () => {
     throws: () => Promise.reject(new Error("no")),
     accepts: ({ params }) => (params.command.includes("touch accepts") ? "accept" : "decline"),
   };
-  for (const [name, approve] of Object.entries(callbacks)) await heddle.start(plain, name, { approve }).result();
+  for (const [name, approve] of Object.entries(callbacks)) await heddle.start(plain, name, { approve, cwd }).result();
   expect(Object.keys(callbacks).filter((name) => existsSync(join(cwd, name)))).toEqual(["accepts"]);
 });
 

@@ -172,7 +172,7 @@ test("a child's approval goes to its parent's callback, and its worktree's branc
   expect(git("show", `${branch}:made.txt`)).toBe("new\n");
 });
 
-test("after a restart the lead carries on, and the children of its lost tool call are stopped", async () => {
+test("after a restart the lead carries on, and the children of its lost tool call wait to be asked for", async () => {
   const streaming = gate();
   const { heddle, open } = await localSite({
     script: leadAnd(() => {
@@ -187,5 +187,5 @@ test("after a restart the lead carries on, and the children of its lost tool cal
   const [later, { id: threadId }] = [await open(), await cut.thread()];
   await later.resume(lead, threadId).result();
   const { agents } = await later.request("heddle/tree/read", { threadId });
-  expect(agents.map(({ state }) => state)).toEqual(["Registered.Idle", "Registered.Idle"]);
+  expect(agents.map(({ state }) => state)).toEqual(["Registered.Idle", "NotLoaded"]);
 });

@@ -1,3 +1,6 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { onTestFinished } from "vitest";
 import { connect, type HeddleEvent, openHeddle } from "../../src/index.ts";
 import { call, say, textsOf, trailingOutputs } from "../../src/testing/index.ts";
@@ -21,7 +24,25 @@ export const reviewScript = (request) =>
     ? [say(JSON.stringify({ bugs: [`bug in ${taskOf(request)}`] }))]
     : relay(request, call("review", { paths: ["a.ts", "b.ts"] }));
 
+/** Opens a gate on the way to a value. */
+export function opening<Value>({ open }: { open(): void }, value: Value): Value {
+  open();
+  return value;
+}
+
 export const REVIEW_ANSWER = '[{"bugs":["bug in a.ts"]},{"bugs":["bug in b.ts"]}]';
+
+export function makeRepository(cwd: string, files: Record<string, string>) {
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(cwd, path)), { recursive: true });
+    writeFileSync(join(cwd, path), text);
+  }
+  execFileSync(
+    "sh",
+    ["-c", "git init -q && git add -A && git -c user.name=t -c user.email=t@example.com commit -qm first"],
+    { cwd },
+  );
+}
 
 export async function localSite(options = {}) {
   const site = await makeSite(options);

@@ -5,6 +5,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { say } from "../../src/testing/index.ts";
 import { REVIEW_ANSWER, reviewScript } from "../library/support.ts";
 import { makeSite } from "../support/site.ts";
 
@@ -16,7 +17,7 @@ const COMPILER_OPTIONS = { strict: true, noEmit: true, module: "nodenext", lib: 
 
 /** Each line fails to compile if the type in question has decayed to `any`. */
 const TYPE_CHECKS = `
-import { agent, type Heddle } from "heddle";
+import { agent, type Heddle, type ToolContext, tool } from "heddle";
 import { startModel } from "heddle/testing";
 import * as z from "zod";
 type Is<A, B> = 0 extends 1 & A ? false : [A, B] extends [B, A] ? true : false;
@@ -26,6 +27,13 @@ export async function check(heddle: Heddle): Promise<true[]> {
   const { thread } = await heddle.request("thread/read", { threadId: "" });
   const { url } = await startModel();
   const all: [Is<typeof typed, { n: number }>, Is<typeof text | typeof thread.id | typeof url, string>] = [true, true];
+  const who = tool({ description: "", input: z.object({}), run: (_, { context }: ToolContext<{ id: number }>) => context.id });
+  const personal = agent({ instructions: "", tools: { who } });
+  heddle.start(personal, "", { context: { id: 1 } });
+  // @ts-expect-error: its tool needs a context
+  heddle.start(personal, "");
+  // @ts-expect-error: of that type
+  (await heddle.job("")).spawn(personal, "", { context: { id: "1" } });
   return all;
 }`;
 
@@ -78,12 +86,17 @@ test.each([
   expect(existsSync(join(project, "node_modules/better-sqlite3/build"))).toBe(false);
   await expectDemoToPass(["npx", "--no", "heddle"], project);
 
-  writeFileSync(join(project, "review.ts"), README_EXAMPLE);
+  writeFileSync(join(project, "job.ts"), README_EXAMPLE);
+  writeFileSync(join(project, "review.ts"), readFileSync("examples/review.ts"));
   writeFileSync(join(project, "types.ts"), TYPE_CHECKS);
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions: COMPILER_OPTIONS }));
   await inProject("node", TSC);
   const { home } = await makeSite({ script: reviewScript });
   expect(await run(project, ["node", "review.ts"], { HEDDLE_HOME: home })).toBe(`${REVIEW_ANSWER}\n`);
+  mkdirSync(join(project, "src"));
+  writeFileSync(join(project, "src/a.ts"), "");
+  const jobSite = await makeSite({ script: () => [say('{"bugs":["found"]}')] });
+  expect(await run(project, ["node", "job.ts"], { HEDDLE_HOME: jobSite.home })).toContain("found");
 
   const licences = readFileSync(join(project, "node_modules/heddle/dist/THIRD-PARTY-LICENSES.txt"), "utf8");
   expect(licences).toMatch(/^xstate .*\(MIT\)\n\n.*MIT/m);

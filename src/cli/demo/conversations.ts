@@ -36,7 +36,7 @@ export async function holdConversations({ model }: DemoSetup, server: DemoServer
   const conversations: Conversation[] = [];
   model.script = script;
 
-  print(`\n1. ${count(total)} conversations outlive their server`);
+  print(`\n2. ${count(total)} conversations outlive their server`);
   const before = new Turns(server);
   const beginMs = await withProgress("conversations", total, (advance) =>
     limit.map(Array.from({ length: total }), async () => {

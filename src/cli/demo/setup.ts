@@ -1,4 +1,4 @@
-// What the demo's jobs are given: a throw-away home and workspace, a scripted model, and a server to kill.
+// What the demo's parts are given: a throw-away home and workspace, a scripted model, and a server to kill.
 import { mkdir, mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -6,7 +6,7 @@ import { stringify } from "smol-toml";
 import type { RpcClient } from "../../client/rpc-client.ts";
 import { type ScriptedModel, startModel } from "../../testing/scripted-model.ts";
 
-export const MAX_RUNNING_AGENTS = 6;
+const MAX_RUNNING_AGENTS = 6;
 
 export interface DemoSetup extends AsyncDisposable {
   readonly home: string;

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { SpawnOptions } from "../../protocol/agents.ts";
 import { checkDynamicTools, DynamicTool } from "../../protocol/dynamic-tools.ts";
 import { threadNotFound } from "../../protocol/errors.ts";
+import type { TurnLimits } from "../../protocol/runtime.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
 import { ThreadId, type ThreadRecord } from "../../protocol/thread.ts";
 import { WorkspaceOptions } from "../../protocol/workspaces.ts";
@@ -14,6 +15,29 @@ import { attach, currentRecord } from "../thread-views.ts";
 const MAX_TIMEOUT_SECS = 24 * 86_400;
 
 const Target = z.object({ threadId: ThreadId });
+
+export const ClientSpawn = SpawnOptions.extend({
+  ...Target.shape,
+  ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true, config: true })
+    .shape,
+  /** Without a folder, so that the child's own is checked against its parent's roots. */
+  environments: z.array(z.strictObject({ environmentId: z.string() })).nullish(),
+  dynamicTools: z.array(DynamicTool).nullish(),
+  mailAnswers: z.boolean().optional(),
+  setup: WorkspaceOptions.shape.setup,
+  max_steps: z.int().positive().nullish(),
+  timeout_secs: z.number().positive().max(MAX_TIMEOUT_SECS).nullish(),
+  /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
+  callId: z.string().nullish(),
+});
+
+export const turnLimitsOf = ({
+  max_steps,
+  timeout_secs,
+}: Pick<z.output<typeof ClientSpawn>, "max_steps" | "timeout_secs">): TurnLimits => ({
+  ...(max_steps && { maxSteps: max_steps }),
+  ...(timeout_secs && { timeoutMs: timeout_secs * 1000 }),
+});
 
 const recordOf = async (context: Context, threadId: string): Promise<ThreadRecord> =>
   context.threads.get(threadId)?.record ?? currentRecord(context, threadId, threadNotFound);
@@ -49,14 +73,16 @@ export const agentMethods = {
   }),
 
   "heddle/tree/continue": threadMethod({
-    params: Target,
+    params: Target.extend({ exceptKeyed: z.boolean().optional() }),
     route: "owner",
     repeat: "idempotent",
-    async handle(_, context) {
+    async handle({ exceptKeyed }, context) {
       const { agents, target, span } = context;
       const thread = await target.resume();
       attach(context, thread);
-      return { continued: await agents.withSubtree(target, thread.record, (subtree) => subtree.continue(span)) };
+      return {
+        continued: await agents.withSubtree(target, thread.record, (subtree) => subtree.continue(span, exceptKeyed)),
+      };
     },
   }),
 
@@ -72,29 +98,19 @@ export const agentMethods = {
   }),
 
   "heddle/agent/spawn": threadMethod({
-    params: SpawnOptions.extend({
-      ...Target.shape,
-      ...SettingsRequest.pick({ baseInstructions: true, developerInstructions: true, modelProvider: true }).shape,
-      dynamicTools: z.array(DynamicTool).nullish(),
-      mailAnswers: z.boolean().optional(),
-      max_steps: z.int().positive().nullish(),
-      timeout_secs: z.number().positive().max(MAX_TIMEOUT_SECS).nullish(),
-      setup: WorkspaceOptions.shape.setup,
-      /** The parent's tool call on whose behalf the client spawns. The child's spans go under that call's. */
-      callId: z.string().nullish(),
-    }),
+    params: ClientSpawn,
     route: "owner",
     repeat: "recorded",
-    async handle({ threadId: _, callId, max_steps, timeout_secs, ...options }, { agents, threads, target, span }) {
+    async handle({ threadId: _, callId, ...options }, { agents, threads, target, span }) {
       checkDynamicTools(options.dynamicTools ?? []);
       const parent = target.require();
-      const turnLimits = {
-        ...(max_steps && { maxSteps: max_steps }),
-        ...(timeout_secs && { timeoutMs: timeout_secs * 1000 }),
-      };
       const { commands, spans } = await parent.ensureSession();
       const cause = (callId && spans?.ofCall(callId)) || span;
-      const { threadId, path } = await agents.spawn(parent, { ...options, turnLimits, span: cause });
+      const { threadId, path } = await agents.spawn(parent, {
+        ...options,
+        turnLimits: turnLimitsOf(options),
+        span: cause,
+      });
       commands.cast("noteActivity", "started", { threadId, path });
       return { threadId, path, task_name: path, branch: threads.get(threadId)?.record.agent?.worktree?.branch ?? null };
     },

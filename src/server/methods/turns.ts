@@ -3,6 +3,7 @@ import type { UserMessage } from "../../../actors/session/contract.ts";
 import type { ThreadAccess, ThreadCommands } from "../../../actors/thread/contract.ts";
 import { invalidParams, invalidRequest } from "../../protocol/errors.ts";
 import { UserInput } from "../../protocol/items.ts";
+import { jobNameOf } from "../../protocol/jobs.ts";
 import { ModelItem } from "../../protocol/model-items.ts";
 import { SettingsRequest } from "../../protocol/settings.ts";
 import { spawnOriginOf, ThreadId } from "../../protocol/thread.ts";
@@ -51,6 +52,8 @@ function messageOf({ input, clientUserMessageId }: z.output<typeof Message>, id?
 
 function takingInput(target: ThreadAccess): ThreadCommands {
   const thread = target.require();
+  if (jobNameOf(thread.record.source) !== null)
+    throw invalidRequest(`thread ${thread.id} is a job, and has no model: its program spawns its agents`);
   if (!spawnOriginOf(thread.record.source)) return thread;
   throw invalidRequest(
     `thread ${thread.id} is a subagent, and takes no direct input: its tasks come from other agents`,

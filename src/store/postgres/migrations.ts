@@ -101,5 +101,26 @@ export const MIGRATIONS: readonly string[] = [
     decision text
   );
   CREATE INDEX requests_by_thread ON requests (thread);
+  CREATE TABLE tasks (
+    owner_id text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    fingerprint text NOT NULL,
+    attempt integer NOT NULL,
+    call_id text,
+    agent_id text COLLATE "C" NOT NULL,
+    status text NOT NULL,
+    outcome text,
+    turns text NOT NULL,
+    PRIMARY KEY (owner_id, key)
+  );
+  CREATE INDEX tasks_by_agent ON tasks (agent_id);
+  CREATE INDEX tasks_by_call ON tasks (owner_id, call_id) WHERE call_id IS NOT NULL;
+  CREATE TABLE steps (
+    job_id text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    result text NOT NULL,
+    PRIMARY KEY (job_id, key)
+  );
+  CREATE INDEX threads_of_custom_source ON threads (key) WHERE source_kind = 'unknown';
   `,
 ];

@@ -5,6 +5,7 @@ import type { ThreadPatch } from "../store.ts";
 import { recount } from "./blobs.ts";
 import { seqBeforeTurn } from "./cuts.ts";
 import type { Owners, Sql, SqlValue } from "./database.ts";
+import { deleteTasksAndSteps } from "./jobs.ts";
 import { openLog, truncate } from "./log.ts";
 import { closeOpenTurn, requireFree } from "./ownership.ts";
 import { projectExists } from "./projects.ts";
@@ -54,6 +55,7 @@ export async function deleteThreads(sql: Sql, owners: Owners, ids: string[]): Pr
     await recount(sql, settings, -1);
     await sql.run("DELETE FROM inbox WHERE thread = ?", key);
     removeRequestsOf(sql, key);
+    deleteTasksAndSteps(sql, id);
     await sql.run("DELETE FROM threads WHERE key = ?", key);
   }
 }

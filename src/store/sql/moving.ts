@@ -39,6 +39,16 @@ async function copyProjects(from: Sql, to: Sql): Promise<void> {
     to.send("INSERT INTO project_keys (key, project_id) VALUES (?, ?) ON CONFLICT DO NOTHING", key, project_id);
 }
 
+async function copyRows(from: Sql, to: Sql, table: string, column: string, id: string): Promise<void> {
+  for (const row of await from.all<Record<string, SqlValue>>(`SELECT * FROM ${table} WHERE ${column} = ?`, id)) {
+    const columns = Object.keys(row);
+    to.send(
+      `INSERT INTO ${table} (${columns.join()}) VALUES (${columns.map(() => "?").join()})`,
+      ...Object.values(row),
+    );
+  }
+}
+
 /** A fork gets a copy of what it shared with its source, so that each tree can move alone. */
 async function copyThread(from: Sql, to: Sql, thread: Row): Promise<void> {
   const settings = await reshare(from, to, thread.settings);
@@ -54,6 +64,8 @@ async function copyThread(from: Sql, to: Sql, thread: Row): Promise<void> {
   }
   for (const pending of await inboxOf(from, thread.key)) enqueue(to, thread.id, pending);
   for (const { decision, ...request } of await requestsOf(from, thread.key)) saveRequest(to, key, request, decision);
+  await copyRows(from, to, "tasks", "owner_id", thread.id);
+  await copyRows(from, to, "steps", "job_id", thread.id);
 }
 
 /** Each tree arrives whole or not at all, and one that is there already is left alone. The source is not changed. */

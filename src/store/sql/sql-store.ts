@@ -5,6 +5,7 @@ import { deleteThreads, revert, setArchived, update } from "./changing.ts";
 import { forkPoint } from "./cuts.ts";
 import type { Database, Owners, Sql } from "./database.ts";
 import { isQueued, mailOfTree } from "./inbox.ts";
+import { adoptTask, listJobs, readStep, readTask, saveStep } from "./jobs.ts";
 import { list, tree } from "./listing.ts";
 import { abandon, claim, closeOpenTurn, isOrphaned, release } from "./ownership.ts";
 import { createProject, deleteProject, listProjects, moveProject, readProject, updateProject } from "./projects.ts";
@@ -89,6 +90,12 @@ export function sqlStore(database: Database, owners: Owners): Store {
     openRequests: (id) => database.read((sql) => openRequests(sql, id)),
     decideRequest: (id, decision) => database.write((sql) => decideRequest(sql, id, decision)),
     decidedRequests: () => database.read(decidedRequests),
+
+    readTask: (ownerId, key) => database.read((sql) => readTask(sql, ownerId, key), ownerId),
+    adoptTask: (ownerId, key, callId) => database.write((sql) => adoptTask(sql, ownerId, key, callId), ownerId),
+    readStep: (jobId, key) => database.read((sql) => readStep(sql, jobId, key), jobId),
+    saveStep: (jobId, key, result) => database.write(async (sql) => saveStep(sql, jobId, key, result), jobId),
+    jobs: () => database.read(listJobs),
 
     createProject: (...given) => writeProjects((sql) => createProject(sql, ...given)),
     updateProject: (id, fields) => writeProjects((sql) => updateProject(sql, id, fields)),

@@ -6,6 +6,7 @@ import { type Changes, FIRST_EPOCH, type Lease, type NewThread } from "../store.
 import { recount, shareFields } from "./blobs.ts";
 import type { Sql, SqlValue } from "./database.ts";
 import { dequeue, enqueue } from "./inbox.ts";
+import { trackTasks } from "./jobs.ts";
 import { appendEntries, copyFrom, holdsPosition, openLog, referTo } from "./log.ts";
 import { projectExists } from "./projects.ts";
 import { removeRequest, saveRequest } from "./requests.ts";
@@ -94,6 +95,7 @@ async function apply(sql: Sql, id: string, tip: Tip, changes: Changes): Promise<
     if ("save" in change) saveRequest(sql, tip.key, change.save);
     else removeRequest(sql, change.remove);
   }
+  trackTasks(sql, id, changes);
 
   const row = derivedColumns(tip, changes);
   if (settings) {

@@ -1,4 +1,5 @@
 // Opening the database file: its checks, settings and migrations.
+import { chmodSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { HeddleError, messageOf } from "../../protocol/errors.ts";
@@ -42,10 +43,19 @@ async function enterWal(db: Sqlite.Database): Promise<void> {
   }
 }
 
+/** SQLite gives the files that it adds the database's own mode. Opening one to change it would drop this process's locks. */
+export function makePrivate(path: string): void {
+  for (const file of [path, `${path}-wal`, `${path}-shm`]) {
+    const found = statSync(file, { throwIfNoEntry: false });
+    if (found && found.mode & 0o077 && found.uid === process.getuid?.()) chmodSync(file, 0o600);
+  }
+}
+
 export async function connect(path: string, readonly: boolean, migrations = MIGRATIONS): Promise<Sqlite.Database> {
   let db: Sqlite.Database | undefined;
   try {
     db = new Sqlite(path, { readonly, timeout: BUSY_TIMEOUT_MS });
+    if (!readonly) makePrivate(path);
     const version = versionOf(db, migrations.length);
     db.exec(`PRAGMA cache_size = -${CACHE_KB}; PRAGMA temp_store = MEMORY`);
     if (readonly) return db;

@@ -105,5 +105,26 @@ export const MIGRATIONS: readonly string[] = [
     decision TEXT
   ) STRICT;
   CREATE INDEX requests_by_thread ON requests (thread);
+  CREATE TABLE tasks (
+    owner_id TEXT NOT NULL,
+    key TEXT NOT NULL,
+    fingerprint TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    call_id TEXT,
+    agent_id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    outcome TEXT,
+    turns TEXT NOT NULL,
+    PRIMARY KEY (owner_id, key)
+  ) STRICT;
+  CREATE INDEX tasks_by_agent ON tasks (agent_id);
+  CREATE INDEX tasks_by_call ON tasks (owner_id, call_id) WHERE call_id IS NOT NULL;
+  CREATE TABLE steps (
+    job_id TEXT NOT NULL,
+    key TEXT NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (job_id, key)
+  ) STRICT;
+  CREATE INDEX threads_of_custom_source ON threads (key) WHERE source_kind = 'unknown';
   `,
 ];

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
-import { hasCode, storeFailure } from "./connection.ts";
+import { hasCode, makePrivate, storeFailure } from "./connection.ts";
 
 const SUFFIX = ".lock";
 
@@ -19,9 +19,10 @@ export interface ProcessLock {
 export function holdProcessLock(home: string, owner: string = randomUUID()): ProcessLock {
   const path = pathOf(home, owner);
   try {
-    mkdirSync(folderOf(home), { recursive: true });
+    mkdirSync(folderOf(home), { recursive: true, mode: 0o700 });
     // The file is renamed only once it is locked, or another process could take it for a dead process's and remove it.
     const db = new Sqlite(`${path}.new`);
+    makePrivate(`${path}.new`);
     db.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
     renameSync(`${path}.new`, path);
     return {
