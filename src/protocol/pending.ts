@@ -12,6 +12,13 @@ export const ApprovalAnswer = z.union([
   z
     .object({ decision: z.object({ acceptWithExecpolicyAmendment: z.object({}) }) })
     .transform((): Decision => "acceptForSession"),
+  z
+    .object({
+      decision: z.object({
+        applyNetworkPolicyAmendment: z.object({ network_policy_amendment: z.object({ action: z.literal("allow") }) }),
+      }),
+    })
+    .transform((): Decision => "acceptForSession"),
 ]);
 
 export interface PendingRequest {

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { agentSite, endOf, outputsOf, shell, spawnFrom } from "../support/agents.ts";
 import { writeFiles } from "../tools/support.ts";
@@ -97,6 +98,22 @@ test("an unlisted host is asked about: accept covers one request, and acceptForS
   expect(client.seen(ASK).map((asked) => asked.networkApprovalContext)).toEqual(
     Array(4).fill({ host: UNLISTED, protocol: "http" }),
   );
+});
+
+test("an amendment that allows a host is consent for the thread, and an answer may take longer than the yield", async () => {
+  const [{ client, model }, web] = await Promise.all([openScenario(LOCAL_BINDING), startWeb(UNLISTED)]);
+  const amendment = { network_policy_amendment: { host: UNLISTED, action: "allow" } };
+  client.onRequest = () => sleep(4500, { decision: { applyNetworkPolicyAmendment: amendment } });
+  const threadId = await client.start({ approvalPolicy: "on-request" });
+  const outputs = await perform(
+    client,
+    model,
+    threadId,
+    run("true"),
+    shell(curlLine(web), { yield_time_ms: 4000 }),
+    curl(web),
+  );
+  expect([ponged(outputs), client.seen(ASK).length]).toEqual([[false, true, true], 1]);
 });
 
 test("a list grants nothing while the network is off, and does not bind an approved escalation", async () => {

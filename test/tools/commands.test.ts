@@ -194,3 +194,10 @@ test.each([false, true])("rg is on PATH in the sandbox with login: %s, and the u
   expect(await rig.run(shell("rg -n needle .", { login }))).toContain("a.txt:1:needle");
   expect(await rig.run(shell('chmod +x bin/rg; PATH="$PWD/bin:$PATH" rg', { login }))).toMatch(/own\n$/);
 });
+
+test("a thread's commands go on once its launcher has ended and taken their folder along", async () => {
+  const rig = openWorkspace();
+  await rig.run(shell("touch /tmp/a"));
+  await rig.launcher.close();
+  expect(await rig.run(shell("touch /tmp/b && echo again"))).toMatch(/again/);
+});

@@ -187,6 +187,20 @@ describe.each(USERS)("as uid %i", (uid) => {
     expect((await site.run(WORKSPACE, steps, { sandbox: { read: ["/"] } }))[0]).toMatch(/other\/.env:PRIVATE/);
   });
 
+  test.each(["work", "clone"])("a link on PATH that lies in the project %s shows nothing", async (project) => {
+    const site = openSite({
+      "clone/.git/HEAD": "",
+      "notes/.bin/a": "PRIVATE",
+      ".mail/bin/tool": "PRIVATE",
+      [`${project}/.venv/bin/a`]: "",
+    });
+    fs.chmodSync(join(site.root, ".mail/bin/tool"), 0o755);
+    fs.symlinkSync("../notes", join(site.root, project, "node_modules"));
+    fs.symlinkSync(join(site.root, ".mail/bin/tool"), join(site.root, project, ".venv/bin/tool"));
+    site.env.PATH += `:${site.root}/${project}/node_modules/.bin:${site.root}/${project}/.venv/bin`;
+    expect((await site.run(WORKSPACE, [shell("grep -rs PRIVATE ~; echo ran")]))[0]).toMatch(/Output:\nran/);
+  });
+
   test("a planted .git file does not bring another repository into view", async () => {
     const site = openSite({
       "other/.git/HEAD": "PRIVATE",

@@ -40,7 +40,10 @@ export function openSiteAs(uid: number, files: Record<string, string | Buffer> =
     root,
     cwd: join(root, "work"),
     home: join(root, ".state/heddle"),
-    env: { HOME: root, PATH: "/usr/bin:/bin", SHELL: "/bin/bash" } as Record<string, string>,
+    env: { HOME: root, PATH: "/usr/bin:/bin", SHELL: "/bin/bash", HEDDLE_BWRAP: process.env.HEDDLE_BWRAP } as Record<
+      string,
+      string
+    >,
     has: (path: string) => fs.existsSync(join(root, path)),
     async run(sandbox: object, steps: object[], more: Partial<Setup> = {}): Promise<string[]> {
       execFileSync("chown", ["-hR", String(uid), root]);

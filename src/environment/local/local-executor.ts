@@ -113,7 +113,7 @@ export class LocalExecutor implements Executor, LocalResources {
       confine(
         readAllPolicy(this.#home),
         { ...this.#sandbox.terms(config), owner, ownNetwork: true, proxied: false, unixSockets: "own" },
-        { ...spec, env: { ...spec.env, TMPDIR: "/dev/shm" } },
+        process.platform === "linux" ? { ...spec, env: { ...spec.env, TMPDIR: "/dev/shm" } } : spec,
       );
     const profile = await loginProfileOf(this.#launcher, {
       shell: defaultShell(),

@@ -13,7 +13,7 @@ export interface ScanQuery {
   maxDepth: number;
   /** A folder that is wanted is not entered. */
   wants(name: string, path: string): boolean;
-  skips(name: string): boolean;
+  skips(name: string, path: string): boolean;
 }
 
 export interface Scan {
@@ -52,7 +52,7 @@ function list(folder: string, query: ScanQuery, known: Listing | undefined): Lis
     for (const child of readdirSync(folder, { withFileTypes: true })) {
       const path = join(folder, child.name);
       if (query.wants(child.name, path)) listing.found.push(path);
-      else if (child.isDirectory() && !query.skips(child.name)) listing.folders.push(path);
+      else if (child.isDirectory() && !query.skips(child.name, path)) listing.folders.push(path);
     }
   } catch {
     return null; // It has just gone, or is another user's.

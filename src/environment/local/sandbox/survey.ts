@@ -1,6 +1,6 @@
 // What a thread's workspace holds that its sandbox must know of: repositories, files that a glob names, and secrets.
 import { closeSync, constants, openSync } from "node:fs";
-import { basename, join, relative } from "node:path";
+import { basename, dirname, join, relative } from "node:path";
 import picomatch from "picomatch";
 import { HeddleError } from "../../../protocol/errors.ts";
 import type { PathRule } from "../../../protocol/sandbox-rules.ts";
@@ -9,6 +9,7 @@ import { entryAt, isWithin } from "../files/paths.ts";
 import { inPinnedFolder, NO_SYMLINKS } from "../files/safe-files.ts";
 import { isDotenvName, readSecrets } from "./dotenv.ts";
 import { MAX_SCANNED_FOLDERS, type Scan, scanFolder } from "./folder-scan.ts";
+import { hostPaths } from "./host-paths.ts";
 import { PROTECTED_NAMES, type Rule } from "./policy.ts";
 
 export interface Findings {
@@ -22,8 +23,9 @@ export interface Findings {
 
 export const NO_FINDINGS: Findings = { metadata: [], ownRepositories: [], rules: [] };
 
-/** These are large, and what is in them can be installed again. */
+/** These are large, as the hidden folders of a home are, and what is in them can be installed again. */
 const SKIPPED = new Set(["node_modules", ".venv", "__pycache__", ".cache"]);
+const KERNELS = ["/dev", "/proc", "/sys"];
 /** A repository that appears later than this in a command's life is more likely the user's. */
 const MAX_MAKING_MS = 10 * 60_000;
 /** A file's time can lag the clock by a tick. */
@@ -41,7 +43,8 @@ const scanWorkspace = (root: string): Promise<Scan> =>
     key: "",
     maxDepth: Number.POSITIVE_INFINITY,
     wants: (name) => PROTECTED_NAMES.includes(name) || isDotenvName(name),
-    skips: (name) => SKIPPED.has(name),
+    skips: (name, path) =>
+      SKIPPED.has(name) || KERNELS.includes(path) || (name.startsWith(".") && dirname(path) === hostPaths().userHome),
   });
 
 async function matchGlob(rule: PathRule): Promise<Rule[]> {
@@ -88,7 +91,10 @@ export class Survey {
 
   /** The roots and the rules' paths are real. */
   async take(roots: readonly string[], globs: readonly PathRule[]): Promise<Findings> {
-    const outermost = roots.filter((root) => !roots.some((other) => other !== root && isWithin(root, other)));
+    // A root in a hidden or skipped folder of another is not reached from there.
+    const isReached = (root: string, from: string): boolean =>
+      root !== from && isWithin(root, from) && !/(^|\/)(\.|node_modules)/.test(relative(from, root));
+    const outermost = roots.filter((root) => !roots.some((other) => isReached(root, other)));
     const scans = await Promise.all([...new Set(outermost)].map(scanWorkspace));
     for (const path of scans.flatMap(({ found }) => found)) {
       if (PROTECTED_NAMES.includes(basename(path))) this.#noteMetadata(path);

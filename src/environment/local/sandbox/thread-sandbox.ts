@@ -25,6 +25,12 @@ import { type Findings, Survey } from "./survey.ts";
 
 export type SandboxOwner = Pick<ThreadIdentity, "agent" | "sessionId">;
 
+/** The workspace, and all else that commands may write. */
+const rootsOf = ({ workspace, rules }: Layout): string[] => [
+  ...workspace,
+  ...rules.filter(({ access }) => access === "write").map(({ path }) => path),
+];
+
 export class ThreadSandbox {
   /** Holds its `/tmp`, its caches and its git config. It also names the sandbox to the launcher. */
   readonly scratch: string;
@@ -56,10 +62,9 @@ export class ThreadSandbox {
   async policy({ settings, runtime }: ThreadConfig, profile: LoginProfile | null): Promise<Policy> {
     const inputs = { home: this.#home, settings, workspace: this.workspace(settings) };
     if (!isConfined(settings)) return buildPolicy(inputs);
-    const shown = profile
-      ? [...(await this.open(workingFolderOf(settings))), ...toolchainsOf(profile, runtime.shellEnvironment)]
-      : [];
+    const ofGit = profile ? await this.open(workingFolderOf(settings)) : [];
     const layout = layoutOf(settings, (root) => this.#pins.resolve(root, this.#agent !== null));
+    const shown = profile ? [...ofGit, ...toolchainsOf(profile, runtime.shellEnvironment, rootsOf(layout))] : [];
     this.#lastLayout = layout;
     return buildPolicy({
       ...inputs,
@@ -114,8 +119,9 @@ export class ThreadSandbox {
     };
   }
 
-  /** Makes the folder, once. Returns what git's identity needs to be shown. */
+  /** Makes the folder, also again if it went with a launcher process. Returns what git's identity needs to be shown. */
   open(cwd: string): Promise<Resolved[]> {
+    if (this.#opened && !entryAt(join(this.scratch, "tmp"))) this.#opened = undefined;
     this.#opened ??= this.#makeScratch(cwd).catch((error: unknown) => {
       this.#opened = undefined;
       throw error;
@@ -127,15 +133,15 @@ export class ThreadSandbox {
     this.#launcher.keepFolder(this.scratch, this.scratch);
     for (const name of ["tmp", "cache"]) mkdirSync(join(this.scratch, name), { recursive: true, mode: 0o700 });
     const { config, ignoreFile } = await gitIdentityAt(this.#launcher, cwd);
-    if (config) writeFileSync(join(this.scratch, "cache/gitconfig"), config, { flag: "wx" });
+    const configFile = join(this.scratch, "cache/gitconfig");
+    if (config && !entryAt(configFile)) writeFileSync(configFile, config, { flag: "wx" });
     return isAbsolute(ignoreFile) && entryAt(realPathOf(ignoreFile))?.isFile() ? [resolveWithLinks(ignoreFile)] : [];
   }
 
-  #look({ workspace, checkouts, rules }: Layout): Promise<Findings> {
-    const writable = rules.filter(({ access }) => access === "write").map(({ path }) => path);
+  #look(layout: Layout): Promise<Findings> {
     return this.#survey.take(
-      [...workspace, ...checkouts, ...writable],
-      rules.filter(({ glob }) => glob),
+      [...rootsOf(layout), ...layout.checkouts],
+      layout.rules.filter(({ glob }) => glob),
     );
   }
 }

@@ -1,7 +1,7 @@
 // The folders that the programs on a PATH need, and no more of the user's files than that.
 import { readdirSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { entryAt, isWithin, presenceOf, realPathOf } from "../files/paths.ts";
+import { entryAt, isWithin, lineageOf, presenceOf, realPathOf, symlinksOn } from "../files/paths.ts";
 import { hostPaths } from "./host-paths.ts";
 import { type Resolved, resolveWithLinks } from "./policy.ts";
 
@@ -70,29 +70,50 @@ function linkedPrograms(folder: string, userHome: string): string[] {
   }
 }
 
-export function findToolchains(env: Record<string, string>): Resolved[] {
+export interface Toolchain extends Resolved {
+  /** The entry of a variable that leads to it, by each of that entry's names. Whoever can write there chooses it. */
+  origins: string[];
+}
+
+/** A version manager's own checkout is in a hidden folder, and does not count. */
+const isInCheckout = (path: string, userHome: string): boolean =>
+  lineageOf(dirname(path)).some(
+    (folder) => !isWithin(userHome, folder) && !basename(folder).startsWith(".") && has(folder, ".git"),
+  );
+
+/** What one entry of a variable leads to. */
+function foldersFor(name: string, entry: string): string[] {
   const { userHome, system } = hostPaths();
-  const pathsIn = (value = ""): string[] =>
-    value
+  if (PATH_VARIABLE.test(name)) return [entry];
+  if (name !== "PATH")
+    return has(entry, "bin") && !isProject(entry) ? installationOf(join(entry, "bin"), userHome) : [];
+  const isSystems = system.some(({ path }) => isWithin(realPathOf(entry), path));
+  const followsLinks = isSystems ? entry === "/usr/local/bin" : !isInCheckout(entry, userHome);
+  return [
+    ...(isSystems ? [entry] : installationOf(entry, userHome)),
+    ...(followsLinks ? linkedPrograms(entry, userHome) : []),
+  ];
+}
+
+/** A link in a checkout, which a clone or a command may have brought, is never followed. */
+export function findToolchains(env: Record<string, string>): Toolchain[] {
+  const { userHome } = hostPaths();
+  const isWanted = (name: string): boolean =>
+    name === "PATH" || PATH_VARIABLE.test(name) || (PREFIX_VARIABLE.test(name) && !name.startsWith("XDG_"));
+  const isPresent = (path: string): boolean => isAbsolute(path) && presenceOf(path) === "present";
+  const found: Toolchain[] = [];
+  for (const [name, value] of Object.entries(env).filter(([name]) => isWanted(name))) {
+    for (const entry of value
       .split(":")
-      .filter(isAbsolute)
-      .map((path) => resolve(path));
-  const isSystems = (path: string): boolean => system.some((known) => isWithin(realPathOf(path), known.path));
-  const found = pathsIn(env.PATH).flatMap((folder) => [
-    ...(isSystems(folder) ? [folder] : installationOf(folder, userHome)),
-    ...(isSystems(folder) && folder !== "/usr/local/bin" ? [] : linkedPrograms(folder, userHome)),
-  ]);
-  for (const [name, value] of Object.entries(env)) {
-    if (PATH_VARIABLE.test(name)) found.push(...pathsIn(value));
-    else if (PREFIX_VARIABLE.test(name) && !name.startsWith("XDG_")) {
-      const isPrefix = (folder: string): boolean => has(folder, "bin") && !isProject(folder);
-      found.push(
-        ...pathsIn(value)
-          .filter(isPrefix)
-          .flatMap((folder) => installationOf(join(folder, "bin"), userHome)),
-      );
+      .filter(isPresent)
+      .map((path) => resolve(path))) {
+      const origins = [entry, realPathOf(entry), ...symlinksOn(entry)];
+      for (const folder of new Set(foldersFor(name, entry).filter(isPresent)))
+        found.push({ ...resolveWithLinks(folder), origins });
     }
   }
-  const present = [...new Set(found)].filter((path) => presenceOf(path) === "present").map(resolveWithLinks);
-  return present.filter(({ path }) => !isWithin(userHome, path) && path !== "/tmp");
+  return found.filter(
+    ({ path, links }) =>
+      !isWithin(userHome, path) && path !== "/tmp" && !links.some(([link]) => isInCheckout(link, userHome)),
+  );
 }
