@@ -23,6 +23,17 @@ export interface TaskState {
   turnId: string | null;
 }
 
+const openTask = ({ id, path, worktree }: AgentNode, { fingerprint, attempt }: TaskClaim): Task => ({
+  fingerprint,
+  attempt,
+  threadId: id,
+  path,
+  branch: worktree?.branch ?? null,
+  status: "open",
+  text: null,
+  turns: [],
+});
+
 export class Tasks {
   readonly #services: AgentServices;
   readonly #trees: Trees;
@@ -51,28 +62,24 @@ export class Tasks {
     const { task: claim, agentId } = request;
     const work = async (tree: AgentTree): Promise<TaskState> => {
       const earlier = await this.find(claim);
-      let turnId: string | null = null;
-      if (earlier?.status === "open")
-        turnId = await this.#withAgent(tree, earlier.threadId, (target, node) =>
-          this.#carryOn(tree, target, node, { ...request, task: { ...claim, attempt: earlier.attempt } }),
-        );
-      else if (earlier && earlier.attempt >= claim.attempt) return { task: earlier, turnId };
-      else if (agentId) turnId = await this.#withAgent(tree, agentId, (target, node) => assign(target, node, request));
-      else await spawnAgent(this.#services, tree, owner, request);
-      const task = await this.#services.store.readTask(claim.ownerId, claim.key);
-      if (!task) throw invalidRequest("The task was deleted, or its tool call ended, while it was being started.");
-      return { task, turnId };
+      const isOpen = earlier?.status === "open";
+      if (earlier && !isOpen && earlier.attempt >= claim.attempt) return { task: earlier, turnId: null };
+      const attempt = isOpen ? earlier.attempt : claim.attempt;
+      const given = { ...request, task: { ...claim, attempt } };
+      const knownId = isOpen ? earlier.threadId : agentId;
+      const node = knownId
+        ? tree.find(tree.nodes.get(tree.rootId) as AgentNode, knownId)
+        : await spawnAgent(this.#services, tree, owner, given);
+      const turnId = knownId
+        ? await this.#services.threads.enqueue(node.id, (target) =>
+            isOpen ? this.#carryOn(tree, target, node, given) : assign(target, node, given),
+          )
+        : null;
+      const stored = await this.#services.store.readTask(claim.ownerId, claim.key);
+      // A tool may return without waiting for its spawn, whose key is then forgotten while the agent works on.
+      return { task: stored ?? openTask(node, given.task), turnId };
     };
     return this.#byKey.run(`${claim.ownerId}/${claim.key}`, () => this.#trees.use(owner.record, work));
-  }
-
-  #withAgent<Result>(
-    tree: AgentTree,
-    agentId: string,
-    work: (target: ThreadAccess, node: AgentNode) => Promise<Result>,
-  ): Promise<Result> {
-    const node = tree.find(tree.nodes.get(tree.rootId) as AgentNode, agentId);
-    return this.#services.threads.enqueue(node.id, (target) => work(target, node));
   }
 
   async #carryOn(tree: AgentTree, target: ThreadAccess, node: AgentNode, request: TaskRequest): Promise<string | null> {

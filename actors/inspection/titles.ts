@@ -1,5 +1,6 @@
 // The titles of root threads. A loaded thread knows only the title that it was loaded with, so later ones are looked up.
 
+import { jobNameOf } from "../../src/protocol/jobs.ts";
 import type { ThreadSummary } from "../../src/protocol/thread.ts";
 import { logIfBug } from "../../src/support/log.ts";
 import type { Client } from "../clients/client.ts";
@@ -9,7 +10,8 @@ import type { Inspected } from "./inspected.ts";
 const MAX_LENGTH = 120;
 const LOOK_UPS_AT_ONCE = 100;
 
-const titleOf = ({ name, preview }: ThreadSummary): string => (name ?? preview).slice(0, MAX_LENGTH).toWellFormed();
+const titleOf = ({ name, source, preview }: ThreadSummary): string =>
+  (name ?? jobNameOf(source) ?? preview).slice(0, MAX_LENGTH).toWellFormed();
 
 /** It joins the clients to hear of new names. */
 export class Titles implements Client {

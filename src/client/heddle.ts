@@ -1,7 +1,7 @@
 // The library's handle on a server. It is an ordinary protocol client, wherever that server runs.
 import type { Dashboard, DashboardOptions } from "../dashboard/dashboard.ts";
 import { ROOT_PATH } from "../protocol/agents.ts";
-import { invalidRequest } from "../protocol/errors.ts";
+import { invalidParams, invalidRequest } from "../protocol/errors.ts";
 import type { Turn } from "../protocol/items.ts";
 import type { Decision, PendingRequest } from "../protocol/pending.ts";
 import type { MethodName, ParamsOf, ResultOf } from "../server/methods.ts";
@@ -64,6 +64,7 @@ export class Heddle implements AsyncDisposable {
 
   /** Opens the job of this name, or makes it. One process at a time can have it open. */
   async job(name: string, options: JobOptions = {}): Promise<Job> {
+    if (typeof name !== "string") throw invalidParams("A job needs a name, as a string.");
     checkOptions("job", options);
     const { cwd, sandbox, approvalPolicy } = options;
     return openJob(this.#router, { name, cwd, sandbox, approvalPolicy, config: configOf(options) }, options);

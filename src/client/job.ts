@@ -4,6 +4,7 @@ import pLimit, { type LimitFunction } from "p-limit";
 import { ROOT_PATH } from "../protocol/agents.ts";
 import { HeddleError, invalidParams, invalidRequest, messageOf } from "../protocol/errors.ts";
 import type { ParamsOf, ResultOf } from "../server/methods.ts";
+import { jobIdOf } from "../support/job-id.ts";
 import type { Agent, SpawnOptions } from "./definitions.ts";
 import type { EventRouter } from "./event-router.ts";
 import { DefaultKeys } from "./keys.ts";
@@ -34,11 +35,19 @@ export async function openJob(
   options: JobOptions,
 ): Promise<Job> {
   const config = { thread_unload_delay_secs: UNLOAD_DELAY_SECS, ...params.config };
+  const tree = router.treeOf(jobIdOf(params.name));
+  // Counted from now, so that the end of an earlier run of this job cannot unsubscribe it meanwhile.
+  tree.openRuns++;
   for (const deadline = Date.now() + HANDOVER_MS; ; await sleep(100)) {
     try {
-      return new Job(router, params.name, await router.rpc.request("heddle/job/open", { ...params, config }), options);
+      const opened = await router.rpc.request("heddle/job/open", { ...params, config });
+      tree.subscribed = true;
+      return new Job(router, params.name, opened, options);
     } catch (error) {
-      if (HeddleError.from(error).code !== "already_running" || Date.now() > deadline) throw error;
+      if (HeddleError.from(error).code === "already_running" && Date.now() < deadline) continue;
+      tree.openRuns--;
+      router.releaseSoon(tree);
+      throw error;
     }
   }
 }
@@ -65,8 +74,6 @@ export class Job implements AsyncDisposable {
     this.#window = pLimit(opened.maxRunning + MAX_QUEUED);
     this.#workspaceWindow = pLimit(2 * opened.maxRunning);
     this.#tree = router.treeOf(opened.threadId);
-    this.#tree.subscribed = true;
-    this.#tree.openRuns++;
   }
 
   /** Runs an agent, unless its key has an answer already. */

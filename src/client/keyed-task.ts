@@ -49,6 +49,7 @@ function storedTurn({ status, text, turns }: Task): Turn {
 
 export class KeyedTask implements RunPlan {
   readonly dropsUnread: boolean | undefined;
+  earlierTurns: readonly TurnRef[] = [];
   readonly #router: EventRouter;
   readonly #host: TaskHost;
   readonly #terms: TaskTerms;
@@ -96,10 +97,6 @@ export class KeyedTask implements RunPlan {
     return !this.#hasAsked || this.#retriesLeft-- > 0;
   }
 
-  async earlierTurns(): Promise<TurnRef[]> {
-    return this.#host.thread ? ((await this.#find())?.turns ?? []) : [];
-  }
-
   get #claim(): ParamsOf<"heddle/task/find"> {
     const { owner, key, fingerprint, heldByCall, spawn } = this.#terms;
     // A follow-up's answer holds only for the agent that gave it.
@@ -125,7 +122,8 @@ export class KeyedTask implements RunPlan {
     return this.#admission ?? Promise.resolve();
   }
 
-  #settleOn({ threadId: id, path, branch }: Task): RunThread {
+  #settleOn({ threadId: id, path, branch, turns }: Task): RunThread {
+    this.earlierTurns = turns;
     this.#host.thread = { id, rootId: this.#terms.owner.rootId, path, branch };
     return this.#host.thread;
   }

@@ -28,7 +28,7 @@ export interface RunPlan {
   /** Whether to begin again, after a turn that gave no acceptable answer. */
   retries?(failure: HeddleError): Promise<boolean>;
   /** The run's turns in earlier attempts and earlier processes. */
-  earlierTurns?(): Promise<TurnRef[]>;
+  readonly earlierTurns?: readonly TurnRef[];
   /** Whether to drop, at its end, the events of a run that nobody has begun to read. */
   readonly dropsUnread?: boolean;
 }
@@ -174,7 +174,7 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     await this.#begun.promise.catch(ignore);
     const [threadId, turnId] = [this.#owner.thread?.id, this.#turnId];
     const current = threadId && turnId ? [{ threadId, turnId }] : [];
-    return usageOfTurns(this.#owner.rpc, [...((await this.#plan.earlierTurns?.()) ?? []), ...current]);
+    return usageOfTurns(this.#owner.rpc, [...(this.#plan.earlierTurns ?? []), ...current]);
   }
 
   async diff(): Promise<string> {

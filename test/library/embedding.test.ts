@@ -52,6 +52,14 @@ test("a job's agent may write only if it or the job says so", async () => {
   expect(["usual", "named"].filter((name) => existsSync(join(cwd, name)))).toEqual(["named"]);
 });
 
+test("a job's agents keep the paths that the user's permission profile denies", async () => {
+  const { heddle, cwd } = await localSite({ script: (request) => relay(request, shell("cat secret open")) });
+  for (const name of ["secret", "open"]) writeFileSync(join(cwd, name), `the-${name}`);
+  const profile = { extends: ":read-only", filesystem: { [join(cwd, "secret")]: "deny" } };
+  const job = await heddle.job("j", { cwd, config: { default_permissions: "mine", permissions: { mine: profile } } });
+  expect((await job.spawn(plain, "a").result()).match(/the-\w+/g)).toEqual(["the-open"]);
+});
+
 test("a definition chooses its built-in tools and brings MCP servers, as a root and in a job", async () => {
   const { heddle, model } = await localSite({
     script: (request) => relay(request, shell("true"), call("list_agents", {}, "agents")),

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import * as z from "zod";
-import { agent, tool } from "../../src/index.ts";
+import { agent, type Run, tool } from "../../src/index.ts";
 import { call, pause, say, trailingOutputs } from "../../src/testing/index.ts";
 import { spawn as spawnByModel } from "../support/agents.ts";
 import { forever, gate } from "../support/site.ts";
@@ -61,6 +61,14 @@ describe.each([
     held.open();
     const again = (await (await open()).job("j")).spawn(scout("second"), "a");
     expect([await again.result(), (await again.thread()).id]).toEqual(["second", id]);
+  });
+
+  test("a job that is opened again straight after it was closed still hears its agents", async () => {
+    const { heddle } = await openSite({ script: reply });
+    for (const task of ["a", "b", "c"]) {
+      await using job = await heddle.job("j");
+      expect(await job.spawn(worker, task).result()).toBe(`re:${task}`);
+    }
   });
 
   test("a second process is refused while the first has the job, and gets it afterwards", async () => {
@@ -254,6 +262,20 @@ describe("a tool's spawns", () => {
     expect(await later.resume(lead, threadId).result()).toBe('["re:a","re:b"]');
     expect(model.requests.filter((request) => taskOf(request) === "a")).toHaveLength(1);
     expect((await later.request("heddle/tree/read", { threadId })).agents).toHaveLength(3);
+  });
+
+  test("that the tool does not wait for still give their answers", async () => {
+    const { heddle } = await localSite({
+      script: (request) => (instructionsOf(request) === "lead" ? relay(request, call("work", {})) : reply(request)),
+    });
+    const runs: Run<string>[] = [];
+    const work = tool({
+      description: "",
+      input: z.object({}),
+      run: (_, { spawn }) => runs.push(spawn(worker, "a"), spawn(worker, "b")),
+    });
+    await heddle.start(agent({ instructions: "lead", tools: { work } }), "go").result();
+    expect(await Promise.all(runs.map((run) => run.result()))).toEqual(["re:a", "re:b"]);
   });
 
   test("are run afresh by a later call, since the files may have changed", async () => {

@@ -100,6 +100,7 @@ async function runItems(rpc: RpcClient, plan: Plan, flags: MapFlags, stopped: Ab
   const router = new EventRouter(rpc);
   rpc.onRequest = (method, params) => answer(router, method, params);
   rpc.listen(({ method, params }) => {
+    if (method === "warning") console.error(inert(String(params?.message)));
     if (method === "configWarning") console.error(inert(`${params?.summary} ${params?.details ?? ""}`));
   });
   await greet(rpc, "heddle_map", ["item/agentMessage/delta", "item/commandExecution/outputDelta"]);

@@ -1,6 +1,5 @@
 // Jobs, their steps, and the keyed tasks that a job or a client's tool gives to subagents.
 import { isDeepStrictEqual } from "node:util";
-import { v5 } from "uuid";
 import * as z from "zod";
 import type { Connection } from "../../../actors/clients/connection.ts";
 import type { LoadedThread } from "../../../actors/thread/contract.ts";
@@ -9,15 +8,11 @@ import { HeddleError, invalidRequest } from "../../protocol/errors.ts";
 import { JobName, jobNameOf, jobSource, Key } from "../../protocol/jobs.ts";
 import type { ThreadConfig } from "../../protocol/runtime.ts";
 import { ThreadId } from "../../protocol/thread.ts";
+import { jobIdOf } from "../../support/job-id.ts";
 import { checkSettings, Overrides } from "../loading.ts";
 import { type Context, method, type ThreadContext } from "../method.ts";
 import { attach, refuseEphemeral } from "../thread-views.ts";
 import { ClientSpawn, turnLimitsOf } from "./agents.ts";
-
-/** Part of the stored format: a job's thread id is the version 5 UUID of its name in this namespace. */
-const JOB_NAMESPACE = "7c1f6f0e-5b0b-4d53-9a57-3f0c6f8a1e42";
-
-const jobIdOf = (name: string): string => v5(name, JOB_NAMESPACE);
 
 const Open = Overrides.extend({ name: JobName });
 const Step = z.object({ threadId: ThreadId, key: Key });
@@ -72,7 +67,10 @@ export const jobMethods = {
         // What was stored is left out, so the job has the settings that its program gives it now.
         const usual = await context.configs.resolve(request, {});
         // A job has no model, so its own sandbox is only the most that its program may give an agent.
-        const widens = !request.sandbox && !request.permissions && usual.settings.sandbox.type === "readOnly";
+        // A profile that the user wrote may deny paths, so it is never replaced.
+        const { sandbox, permissionProfile } = usual.settings;
+        const isChosen = request.sandbox ?? request.permissions ?? permissionProfile?.id.startsWith(":") === false;
+        const widens = !isChosen && sandbox.type === "readOnly";
         const config = widens ? await context.configs.resolve({ ...request, sandbox: "workspace-write" }, {}) : usual;
         const job = await loadJob(name, config, context as ThreadContext);
         takeJob(job, context);
