@@ -266,6 +266,16 @@ describe.each(USERS)("as uid %i", (uid) => {
     expect(read(site.cwd, ".git/config")).toBe("old");
   });
 
+  test.each(["echo 'gitdir: .' > .git", "ln -s . .codex", "ln -s .git .git", "mkfifo .agents", "mkdir -m 0 .git"])(
+    "after `%s` the workspace can still be written, also by a later thread",
+    async (plant) => {
+      const site = openSite();
+      await site.run(WORKSPACE, [shell(plant), shell("touch now")]);
+      await site.run(WORKSPACE, [shell("touch later")], { sessionId: "other" });
+      expect(["work/now", "work/later"].map(site.has)).toEqual([true, true]);
+    },
+  );
+
   test("a planted .git file reveals nothing", async () => {
     const site = openSite({ ".ssh/id": "SECRET" });
     const [, output] = await site.run(WORKSPACE, [

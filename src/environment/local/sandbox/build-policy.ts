@@ -67,7 +67,10 @@ function protectMetadata(policy: Policy, layout: Layout, { metadata, ownReposito
     .flatMap((folder) => PROTECTED_NAMES.map((name) => join(folder, name)));
   for (const path of new Set([...above, ...metadata])) {
     if (presenceOf(path) === "absent") continue;
-    const guarded = [realPathOf(path), ...foldersBehind(realPathOf(path))];
+    // One that a command has pointed at a folder above itself must not freeze the workspace.
+    const guarded = [realPathOf(path), ...foldersBehind(realPathOf(path))].filter(
+      (each) => !isWithin(dirname(path), each),
+    );
     // The `.git` file of a worktree or a submodule is as open as the repository behind it.
     if (!isOpen(guarded.at(-1) ?? path)) for (const each of guarded) if (!isOpen(each)) policy.protect(each);
   }

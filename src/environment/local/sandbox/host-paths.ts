@@ -1,4 +1,4 @@
-// The places of this machine that every sandbox shows, and those that none does.
+// The paths of this machine that every sandbox shows, and those that none does.
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { entryAt, realPathOf } from "../files/paths.ts";

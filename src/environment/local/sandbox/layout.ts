@@ -31,7 +31,7 @@ export const workingFolderOf = ({ cwd, environments }: SandboxSettings): string 
 export const isConfined = ({ sandbox }: Pick<ThreadSettings, "sandbox">): boolean =>
   sandbox.type === "readOnly" || sandbox.type === "workspaceWrite";
 
-/** A symlink that a command could have made must not bring a new place into the sandbox. */
+/** A symlink that a command could have made must not bring a new folder into the sandbox. */
 function refusePlantedLinks(granted: Map<string, string>, writable: string[]): void {
   const direct = writable.filter((root) => granted.get(root) === root);
   for (const [named, target] of granted) {
