@@ -72,6 +72,7 @@ export function openRig(
   const config: any = {
     settings,
     runtime: {
+      builtInTools: ["exec_command", "write_stdin", "apply_patch", "view_image", "update_plan"],
       shellEnvironment,
       hooks,
       skills: [],
