@@ -1,5 +1,6 @@
 // The threads on which session hosts run.
 import { Piscina } from "piscina";
+import { newPaceMemory } from "../src/model/shared-pace.ts";
 import { builtFile } from "../src/support/built-file.ts";
 import { logError } from "../src/support/log.ts";
 
@@ -13,6 +14,7 @@ const startedEarly: Piscina[] = [];
 const startThreads = (filename = builtFile("session-host.cjs")): Piscina =>
   new Piscina({
     filename,
+    workerData: { paceMemory: newPaceMemory() },
     minThreads: 1,
     maxThreads: MAX_THREADS,
     // The default makes an idle worker block its event loop, and a host's one task is always idle.

@@ -1,13 +1,16 @@
-// Paces all of a worker's requests to one model at one provider. A 429 slows them down together, and they speed up
+// Paces a worker's requests to one model at one provider. A 429 slows all workers down together, and they speed up
 // again as requests are accepted, much as TCP does with packets.
 import type { IncomingHttpHeaders } from "node:http";
 import { retryAfterOf } from "./failures.ts";
+import type { SharedPace } from "./shared-pace.ts";
 
-/** Until a provider has accepted some requests, only this many may wait for its verdict. It grows as they do. */
+/** Until a provider has accepted some requests, only this many, over all workers, wait for its verdict. */
 const FIRST_WINDOW = 16;
 const WINDOW_GAIN = 0.25;
 /** Refusals come at once, so a request that has had none for this long counts as accepted. */
 const VERDICT_MS = 500;
+/** That time is counted in ticks, so that a busy worker does not take its own delay for the provider's silence. */
+const VERDICT_TICKS = 10;
 
 const SLOWDOWN = 0.9;
 /** Added to the requests a second by each accepted one: 2% a second near the limit, and 50% while that is not known. */
@@ -32,20 +35,18 @@ const REMAINING_HEADERS = [
 export type Verdict = (status?: number, headers?: IncomingHttpHeaders) => void;
 
 export class Pacer {
-  /** Requests a second. */
-  #rate = Number.POSITIVE_INFINITY;
-  #window = FIRST_WINDOW;
+  readonly #pace: SharedPace;
+  #windowGrowth = 0;
   #undecided = 0;
-  #nextAtMs = 0;
-  #slowedAtMs = Number.NEGATIVE_INFINITY;
-  #carefulUntilMs = 0;
-  /** When each request of the last second was accepted. */
-  #acceptedAtMs: number[] = [];
   readonly #waiting = new Set<() => void>();
   #timer: NodeJS.Timeout | undefined;
 
+  constructor(pace: SharedPace) {
+    this.#pace = pace;
+  }
+
   get isLimited(): boolean {
-    return this.#rate !== Number.POSITIVE_INFINITY;
+    return this.#pace.rate !== Number.POSITIVE_INFINITY;
   }
 
   /** Returns a promise only when the request must wait. */
@@ -68,27 +69,33 @@ export class Pacer {
     });
   }
 
+  get #window(): number {
+    return FIRST_WINDOW / this.#pace.workers + this.#windowGrowth;
+  }
+
   #mayStart(): boolean {
-    return this.#undecided < this.#window && performance.now() >= this.#nextAtMs;
+    return this.#undecided < this.#window && performance.now() >= this.#pace.nextAtMs;
   }
 
   #start(): Verdict {
     const startedAtMs = performance.now();
-    if (startedAtMs - this.#slowedAtMs > FORGET_MS) this.#rate = Number.POSITIVE_INFINITY;
+    if (startedAtMs - this.#pace.slowedAtMs > FORGET_MS) this.#pace.rate = Number.POSITIVE_INFINITY;
     // Timers are late, so a little of the time that has passed unused is made up for.
-    const intervalMs = 1000 / this.#rate;
-    this.#nextAtMs = Math.max(this.#nextAtMs, startedAtMs - 2 * intervalMs) + intervalMs;
+    const intervalMs = 1000 / this.#pace.rate;
+    this.#pace.nextAtMs = Math.max(this.#pace.nextAtMs, startedAtMs - 2 * intervalMs) + intervalMs;
     this.#undecided++;
     let decided = false;
     const decide = (windowGain: number): void => {
       if (decided) return;
       decided = true;
-      clearTimeout(silence);
+      clearInterval(silence);
       this.#undecided--;
-      this.#window += windowGain;
+      // A window that held nobody back has not been tried.
+      if (this.#waiting.size > 0) this.#windowGrowth += windowGain;
       this.#serve();
     };
-    const silence = setTimeout(decide, VERDICT_MS, 1).unref();
+    let ticks = 0;
+    const silence = setInterval(() => ++ticks === VERDICT_TICKS && decide(1), VERDICT_MS / VERDICT_TICKS).unref();
     return (status, headers = {}) => {
       if (status === 200) this.#noteAccepted();
       if (status === 429 || REMAINING_HEADERS.some((name) => headers[name] === "0"))
@@ -99,31 +106,30 @@ export class Pacer {
 
   #noteAccepted(): void {
     const nowMs = performance.now();
-    this.#acceptedAtMs.push(nowMs);
-    while ((this.#acceptedAtMs[0] as number) < nowMs - 1000) this.#acceptedAtMs.shift();
-    this.#rate += nowMs < this.#carefulUntilMs ? GAIN.careful : GAIN.bold;
+    this.#pace.noteAccepted(nowMs);
+    this.#pace.rate += nowMs < this.#pace.carefulUntilMs ? GAIN.careful : GAIN.bold;
   }
 
   #slowDown(startedAtMs: number, pauseMs = 0): void {
     const nowMs = performance.now();
-    this.#nextAtMs = Math.max(this.#nextAtMs, nowMs + pauseMs);
+    this.#pace.nextAtMs = Math.max(this.#pace.nextAtMs, nowMs + pauseMs);
     // Requests that were under way at the last slowdown say nothing new.
-    if (startedAtMs <= this.#slowedAtMs) return;
+    if (startedAtMs <= this.#pace.slowedAtMs) return;
     // Nothing has got through since then, so the limit's period is not over. That says nothing of the rate either.
-    if ((this.#acceptedAtMs.at(-1) ?? 0) < this.#slowedAtMs) {
-      this.#nextAtMs = Math.max(this.#nextAtMs, nowMs + PROBE_MS);
+    if (this.#pace.lastAcceptedAtMs < this.#pace.slowedAtMs) {
+      this.#pace.nextAtMs = Math.max(this.#pace.nextAtMs, nowMs + PROBE_MS);
       return;
     }
-    const achieved = this.#acceptedAtMs.filter((atMs) => atMs >= nowMs - 1000).length;
+    const achieved = this.#pace.acceptedInLastSecond(nowMs);
     // A first burst that is cut short at once shows only how small a burst may be.
-    this.#carefulUntilMs = this.isLimited || achieved >= FIRST_WINDOW ? nowMs + CAREFUL_MS : 0;
+    this.#pace.carefulUntilMs = this.isLimited || achieved >= FIRST_WINDOW ? nowMs + CAREFUL_MS : 0;
     const wanted = this.isLimited
-      ? Math.max(this.#rate / 2, SLOWDOWN * Math.min(achieved, this.#rate))
+      ? Math.max(this.#pace.rate / 2, SLOWDOWN * Math.min(achieved, this.#pace.rate))
       : SLOWDOWN * achieved;
-    this.#rate = Math.max(wanted, FLOOR_PER_SECOND / Math.max(1, this.#waiting.size / FEW));
-    this.#nextAtMs = Math.max(this.#nextAtMs, nowMs + 1000 / this.#rate);
-    this.#slowedAtMs = nowMs;
-    this.#window = FIRST_WINDOW;
+    this.#pace.rate = Math.max(wanted, FLOOR_PER_SECOND / Math.max(1, this.#waiting.size / FEW));
+    this.#pace.nextAtMs = Math.max(this.#pace.nextAtMs, nowMs + 1000 / this.#pace.rate);
+    this.#pace.slowedAtMs = nowMs;
+    this.#windowGrowth = 0;
   }
 
   #serve(): void {
@@ -134,6 +140,6 @@ export class Pacer {
       grant();
     }
     if (this.#waiting.size > 0 && this.#undecided < this.#window)
-      this.#timer = setTimeout(() => this.#serve(), this.#nextAtMs - performance.now());
+      this.#timer = setTimeout(() => this.#serve(), Math.max(0, this.#pace.nextAtMs - performance.now()));
   }
 }

@@ -2,6 +2,7 @@
 // lack of descriptors are dealt with here.
 import type { ClientRequest } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import { workerData } from "node:worker_threads";
 import { messageOf } from "../protocol/errors.ts";
 import { sanitizeJson } from "../protocol/json-limits.ts";
 import type { Provider } from "../protocol/runtime.ts";
@@ -11,6 +12,7 @@ import { ConnectionFailure, finalFailure, HttpFailure } from "./failures.ts";
 import { Pacer, type Verdict } from "./pacer.ts";
 import { responses } from "./responses/wire.ts";
 import { dropIdleSockets, makeRoom, type Route, routeTo } from "./routes.ts";
+import { newPaceMemory, SharedPace } from "./shared-pace.ts";
 import { releaseSocket, reserveSocket } from "./sockets.ts";
 import { ModelError, type ModelListener, type ModelReply, type ModelRequest } from "./types.ts";
 import { inWholeCharacters } from "./whole-characters.ts";
@@ -31,6 +33,7 @@ const WIRES: Record<Provider["wireApi"], () => Wire | Promise<Wire>> = {
 };
 
 const pacers = new Map<string, Pacer>();
+const paceMemory: SharedArrayBuffer = workerData?.paceMemory ?? newPaceMemory();
 
 interface Call {
   provider: Provider;
@@ -109,7 +112,10 @@ function send(call: Call, verdict: Verdict): Promise<ModelReply> {
 
 /** Vendors count requests by model. */
 async function awaitTurn({ url, request, listener, signal }: Call): Promise<Verdict> {
-  const pacer = pacers.getOrInsertComputed(`${url.origin} ${request.model}`, () => new Pacer());
+  const pacer = pacers.getOrInsertComputed(
+    `${url.origin} ${request.model}`,
+    (key) => new Pacer(new SharedPace(paceMemory, key)),
+  );
   const admitted = pacer.admit(signal);
   if (!(admitted instanceof Promise) || !pacer.isLimited) return admitted;
   listener.rateLimited?.(true);
