@@ -32,7 +32,11 @@ export class Workspaces {
   }
 
   /** Follow it with `keep` once the thread exists, or with `free` if it does not come to. */
-  make(tenant: Operations.Tenant, options: WorkspaceOptions, ancestors: readonly Owner[] = []) {
+  make(
+    tenant: Operations.Tenant,
+    options: WorkspaceOptions,
+    ancestors: readonly Owner[] = [],
+  ): ReturnType<typeof Operations.moveIntoWorkspace> {
     return this.#run(ancestors, (operations, host) => {
       operations.noteUnfinished(host.home, tenant.id);
       return operations.moveIntoWorkspace(host, tenant, options);
@@ -104,10 +108,9 @@ export class Workspaces {
    */
   async free(threads: readonly Owner[], record?: () => Promise<void>): Promise<unknown> {
     const owners = threads.filter((thread) => this.has(thread));
-    if (owners.length > 0)
-      await this.#run([], async ({ noteUnfinished }, { home }) => {
-        for (const { id } of owners) noteUnfinished(home, id);
-      });
+    // One that cannot be read gets no note, so no later process removes it unsaved. Its failure is reported below.
+    for (const owner of owners)
+      await this.#run([owner], async ({ noteUnfinished }, { home }) => noteUnfinished(home, owner.id)).catch(logIfBug);
     await record?.();
     const failures: unknown[] = [];
     for (const owner of owners.toReversed()) {

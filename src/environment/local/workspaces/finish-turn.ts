@@ -18,7 +18,11 @@ export function subjectOf(answer: string): string | undefined {
 }
 
 /** Commits what the agent left, and returns the branch that has its work; null if it has changed nothing. */
-export async function saveWork(host: Host, { id, agent }: Pick<ThreadIdentity, "id" | "agent">, answer: string) {
+export async function saveWork(
+  host: Host,
+  { id, agent }: Pick<ThreadIdentity, "id" | "agent">,
+  answer: string,
+): Promise<string | null> {
   if (agent?.worktree) await convertLinkedWorktree(host, id, agent.worktree);
   return Workspace.use(host, id, async (workspace): Promise<string | null> => {
     if (workspace.hasFiles) await workspace.save(subjectOf(answer));
