@@ -2,7 +2,6 @@
 import type * as z from "zod";
 import { invalidParams, invalidRequest } from "../protocol/errors.ts";
 import type { Turn, UserInput } from "../protocol/items.ts";
-import { ignore } from "../support/deferred.ts";
 import { type AnyAgent, runCheck } from "./definitions.ts";
 import type { EventRouter } from "./event-router.ts";
 import { KeyedTask, type TaskTerms } from "./keyed-task.ts";
@@ -42,24 +41,20 @@ export class AgentThread<Output> implements RunOwner<Output> {
 
   /** Runs a turn of a root thread. */
   run(input: Input | undefined, begin: RunPlan["begin"], options: RunOptions): Run<Output> {
-    const admitted = async (run: PlannedRun): Promise<Turn | null> => {
+    const checked: RunPlan["begin"] = async (run) => {
       if (input !== undefined) await runCheck(this.agent, "checkInput", input, run.context);
-      const { promise: admission, resolve: admit } = Promise.withResolvers<void>();
-      const begun = run.waitFor(admission).then(() => begin(run));
-      void this.#router.admit(() => {
-        admit();
-        return begun.catch(ignore);
-      });
-      return begun;
+      return begin(run);
     };
-    return this.#queue({ begin: admitted }, options);
+    const run = this.#create({ begin: checked }, options);
+    return this.#queue(run, () => this.#router.admit(() => run.begin()));
   }
 
   /** Runs a subagent's task, unless its key has an answer. */
   runTask(terms: TaskTerms, options: RunOptions, ownerSignal?: AbortSignal): Run<Output> {
     this.#task ??= terms;
     const check = (): Promise<void> => runCheck(this.agent, "checkInput", terms.message, options.context);
-    return this.#queue(new KeyedTask(this.#router, this, terms, check), options, ownerSignal);
+    const run = this.#create(new KeyedTask(this.#router, this, terms, check), options, ownerSignal);
+    return this.#queue(run, () => run.begin());
   }
 
   /** From now on the watcher gets the events of the agent at `path`, and that agent's calls go to this agent's tools. */
@@ -117,10 +112,13 @@ export class AgentThread<Output> implements RunOwner<Output> {
     return { owner, retries, dropsUnread, message, fingerprint, key: this.#followUpKeys.next(fingerprint) };
   }
 
-  #queue(plan: RunPlan, options: RunOptions, ownerSignal?: AbortSignal): Run<Output> {
+  #create(plan: RunPlan, options: RunOptions, ownerSignal?: AbortSignal): TurnRun<Output> {
     const signals = [options.signal, ownerSignal].filter((each) => each !== undefined);
-    const run = new TurnRun(this, plan, options, signals);
-    this.#earlierRuns = this.#earlierRuns.then(() => run.begin()).then(() => run.over);
+    return new TurnRun(this, plan, options, signals);
+  }
+
+  #queue(run: TurnRun<Output>, begin: () => Promise<void>): Run<Output> {
+    this.#earlierRuns = this.#earlierRuns.then(begin).then(() => run.over);
     return run;
   }
 }

@@ -5,10 +5,9 @@ import type { HeddleError } from "../protocol/errors.ts";
 import { type Turn, turnError, turnOf } from "../protocol/items.ts";
 import type { Task } from "../protocol/jobs.ts";
 import type { ParamsOf } from "../server/methods.ts";
-import { deferred } from "../support/deferred.ts";
 import type { EventRouter } from "./event-router.ts";
 import type { RunThread } from "./run.ts";
-import type { PlannedRun, RunPlan } from "./turn-run.ts";
+import { LATER, type PlannedRun, type RunPlan } from "./turn-run.ts";
 import type { TurnRef } from "./usage.ts";
 import type { TreeNode, Watcher } from "./watched-tree.ts";
 
@@ -28,7 +27,7 @@ export interface TaskTerms {
   message: string;
   retries: number;
   /** How to spawn its agent. A follow-up has its agent already. */
-  spawn?: { name: string; params: Partial<ParamsOf<"heddle/task/run">> };
+  spawn?: { name: string; params(): Partial<ParamsOf<"heddle/task/run">> };
   /** Bounds how many of a job's agents are loaded at once. */
   window?: LimitFunction;
   dropsUnread?: boolean;
@@ -57,7 +56,8 @@ export class KeyedTask implements RunPlan {
   #retriesLeft: number;
   /** Whether this run has asked an agent, and not only read what an earlier run left. */
   #hasAsked = false;
-  #admission: Promise<void> | undefined;
+  #hasCheckedInput = false;
+  #isAdmitted = false;
   /** Why the answer of the newest attempt was not taken. */
   #failure: HeddleError | null = null;
 
@@ -70,16 +70,20 @@ export class KeyedTask implements RunPlan {
     this.dropsUnread = terms.dropsUnread;
   }
 
-  async begin(run: PlannedRun): Promise<Turn | null> {
-    const { spawn, message } = this.#terms;
-    if (!this.#failure) await this.#checkInput();
+  async begin(run: PlannedRun): Promise<Turn | null | typeof LATER> {
+    const { spawn, message, window } = this.#terms;
+    if (!this.#hasCheckedInput) await this.#checkInput();
+    this.#hasCheckedInput = true;
     const task = await this.#find();
     if (task?.status === "completed" && !this.#failure) {
       this.#settleOn(task);
       return storedTurn(task);
     }
     if (task?.status === "open") return this.#ask(run, task.attempt, this.#settleOn(task), message);
-    await run.waitFor(this.#admit(run));
+    if (window && !this.#isAdmitted) {
+      void window(() => this.#enter(run));
+      return LATER;
+    }
     const attempt = (task?.attempt ?? 0) + 1;
     if (task && this.#hasAsked) {
       const note = `Your last attempt failed: ${this.#failure?.message}\nTry the task again.\n\n`;
@@ -109,17 +113,13 @@ export class KeyedTask implements RunPlan {
   }
 
   /** A run that waits for a person gives its place in the window to the next. */
-  #admit(run: PlannedRun): Promise<void> {
-    const { window } = this.#terms;
-    if (window && !this.#admission) {
-      const { promise, resolve } = deferred();
-      this.#admission = promise;
-      void window(() => {
-        resolve();
-        return Promise.race([run.over, run.paused]);
-      });
-    }
-    return this.#admission ?? Promise.resolve();
+  async #enter(run: PlannedRun): Promise<void> {
+    const left = Promise.race([run.over, run.paused]);
+    this.#isAdmitted = true;
+    // The window may have room at once, before the run has been told to wait.
+    await new Promise(setImmediate);
+    await run.begin();
+    await left;
   }
 
   #settleOn({ threadId: id, path, branch, turns }: Task): RunThread {
@@ -140,7 +140,7 @@ export class KeyedTask implements RunPlan {
     );
     if (agent) router.identify(tree, path, agent.id);
     await router.subscribe(tree);
-    const params = { ...(!agent && spawn?.params), ...this.#claim, attempt, agentId: agent?.id, task_name, message };
+    const params = { ...(!agent && spawn?.params()), ...this.#claim, attempt, agentId: agent?.id, task_name, message };
     const { task, turnId } = await router.admit(() => router.rpc.request("heddle/task/run", params));
     this.#hasAsked = true;
     const thread = this.#settleOn(task);

@@ -1,5 +1,6 @@
 // Spawning an agent under a key, for a job and for a tool alike.
 import { invalidParams } from "../protocol/errors.ts";
+import type { ParamsOf } from "../server/methods.ts";
 import { AgentThread } from "./agent-thread.ts";
 import type { AnyAgent, ToolSpawnOptions } from "./definitions.ts";
 import type { EventRouter } from "./event-router.ts";
@@ -28,16 +29,14 @@ export const agentNameFor = (key = ""): string =>
     .slice(0, 40)
     .replace(/^_|_$/g, "") || "task";
 
-export function spawn<Output>(
-  { router, inherited, defaultKey, callId, folder, sandbox, ...terms }: Spawner,
-  agent: AnyAgent<Output>,
-  message: string,
+type SpawnParams = Partial<ParamsOf<"heddle/task/run">>;
+
+function paramsOf(
+  agent: AnyAgent,
   options: ToolSpawnOptions,
-): Run<Output> {
-  if (typeof message !== "string") throw invalidParams("A subagent's task must be a string.");
-  const { key, retries = 0, signal, approve = inherited.approve, context = inherited.context } = options;
-  const fingerprint = fingerprintOf(agent, message, options, folder);
-  const params = {
+  { callId, folder, sandbox }: Pick<Spawner, "callId" | "folder" | "sandbox">,
+): SpawnParams {
+  return {
     ...agent.settings,
     callId,
     config: agent.config,
@@ -52,10 +51,23 @@ export function spawn<Output>(
     token_budget: options.tokenBudget,
     max_steps: options.maxSteps,
     timeout_secs: options.timeoutMs && options.timeoutMs / 1000,
-    fork_turns: options.inheritHistory ? ("all" as const) : ("none" as const),
+    fork_turns: options.inheritHistory ? "all" : "none",
     // The program takes its answers.
     mailAnswers: false,
   };
+}
+
+export function spawn<Output>(
+  { router, inherited, defaultKey, callId, folder, sandbox, ...terms }: Spawner,
+  agent: AnyAgent<Output>,
+  message: string,
+  options: ToolSpawnOptions,
+): Run<Output> {
+  if (typeof message !== "string") throw invalidParams("A subagent's task must be a string.");
+  const { key, retries = 0, signal, approve = inherited.approve, context = inherited.context } = options;
+  const fingerprint = fingerprintOf(agent, message, options, folder);
+  const given = { ...options };
+  const params = (): SpawnParams => paramsOf(agent, given, { callId, folder, sandbox });
   const task: TaskTerms = {
     ...terms,
     key: key ?? defaultKey(digest(fingerprint, plainPartOf(options.context))),

@@ -1,7 +1,7 @@
 // The one implementation of `Run`. Start, spawn, resume, fork and follow-up differ only in their plan.
 import { HeddleError } from "../protocol/errors.ts";
 import { type Turn, wordsOf } from "../protocol/items.ts";
-import { deferred, ignore } from "../support/deferred.ts";
+import { type Deferred, deferred, ignore } from "../support/deferred.ts";
 import { type AnyAgent, runCheck } from "./definitions.ts";
 import { EventQueue } from "./event-queue.ts";
 import type { HeddleEvent } from "./events.ts";
@@ -18,13 +18,16 @@ export interface PlannedRun extends Watcher {
   readonly over: Promise<void>;
   /** Resolves when the run or one of its subagents first asks for approval. */
   readonly paused: Promise<void>;
-  /** Waits for the run's turn to start. Throws if it is interrupted first. */
-  waitFor(admission: Promise<void>): Promise<void>;
+  /** Calls the plan's `begin` again, after it has returned `LATER`. */
+  begin(): Promise<void>;
 }
+
+/** A run that waits for its turn to start holds no suspended call, since a job may have thousands of them. */
+export const LATER = Symbol("later");
 
 export interface RunPlan {
   /** Starts the run's work. Returns the run's turn, or null if that is whichever ends first. */
-  begin(run: PlannedRun): Promise<Turn | null>;
+  begin(run: PlannedRun): Promise<Turn | null | typeof LATER>;
   /** Whether to begin again, after a turn that gave no acceptable answer. */
   retries?(failure: HeddleError): Promise<boolean>;
   /** The run's turns in earlier attempts and earlier processes. */
@@ -56,12 +59,10 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
   readonly #owner: RunOwner<Output>;
   readonly #plan: RunPlan;
   readonly #events = new EventQueue();
-  readonly #ending = deferred<Output>();
-  readonly #paused = deferred();
-  /** These four belong to the current attempt. */
-  #begun = deferred();
-  /** Resolves once the turn's id is known, which for a spawn or a continued turn is after its reply. */
-  #named = deferred<string>();
+  readonly #ending = Promise.withResolvers<Output>();
+  #paused: Deferred | undefined;
+  /** These three belong to the current attempt. Its promises are made at their first use. */
+  #promises: { begun: Deferred; named: Deferred<string> } | undefined;
   #turnId: string | null = null;
   /** The end of a turn can overtake the reply that names it. */
   #endedEarly: Turn[] = [];
@@ -80,13 +81,26 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
         this.interrupt().catch(ignore);
       }),
     );
-    this.over = this.#ending.promise.then(ignore, ignore).then(() => {
+    const release = (): void => {
       for (const stop of unlisten) stop();
-    });
+    };
+    this.over = this.#ending.promise.then(release, release);
   }
 
   get paused(): Promise<void> {
+    this.#paused ??= deferred();
     return this.#paused.promise;
+  }
+
+  get #begun(): Deferred {
+    this.#promises ??= { begun: deferred(), named: deferred() };
+    return this.#promises.begun;
+  }
+
+  /** Resolves once the turn's id is known, which for a spawn or a continued turn is after its reply. */
+  get #named(): Deferred<string> {
+    this.#promises ??= { begun: deferred(), named: deferred() };
+    return this.#promises.named;
   }
 
   /** Never rejects: a failure to begin is the run's result. */
@@ -96,6 +110,7 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     try {
       const turn = await this.#plan.begin(this);
       if (this.#phase !== "beginning") return;
+      if (turn === LATER) return this.#wait();
       this.#phase = "running";
       this.#turnId = turn?.id ?? this.#turnId;
       this.#begun.resolve();
@@ -106,15 +121,6 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     } catch (error) {
       this.fail(HeddleError.from(error));
     }
-  }
-
-  async waitFor(admission: Promise<void>): Promise<void> {
-    if (!this.#isInterrupted && this.#phase === "beginning") {
-      this.#phase = "waiting";
-      await Promise.race([admission, this.over]);
-    }
-    if (this.#phase !== "waiting") throw interrupted(this.#abortReason);
-    this.#phase = "beginning";
   }
 
   onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void {
@@ -128,12 +134,13 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
       if (this.#phase === "beginning") this.#endedEarly.push(turn);
       else if (this.#phase === "running" && turn.id === this.#turnId) void this.#conclude(turn);
     } else if (event.method === "thread/closed" && this.#phase === "running") {
-      this.fail(new HeddleError("turn_interrupted", "The run's thread was closed."));
+      // In a cluster this can be late news of an earlier unloading, which a keyed run's plan can tell.
+      void this.#conclude(new HeddleError("turn_interrupted", "The run's thread was closed."));
     }
   }
 
   onApprovalRequest(): void {
-    this.#paused.resolve();
+    this.#paused?.resolve();
   }
 
   fail(error: HeddleError): void {
@@ -203,6 +210,11 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     return this.#events.read();
   }
 
+  #wait(): void {
+    if (this.#isInterrupted) this.fail(interrupted(this.#abortReason));
+    else this.#phase = "waiting";
+  }
+
   async #atRest(): Promise<{ threadId: string }> {
     await this.over;
     return { threadId: (await this.thread()).id };
@@ -222,16 +234,17 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
   }
 
   /** Never rejects. Ends the run, or begins its next attempt. */
-  async #conclude(turn: Turn): Promise<void> {
+  async #conclude(end: Turn | HeddleError): Promise<void> {
     this.#phase = "checking";
     try {
-      this.#ending.resolve(await this.#answerOf(turn));
+      if (end instanceof HeddleError) throw end;
+      this.#ending.resolve(await this.#answerOf(end));
       this.#end();
     } catch (thrown) {
       const failure = HeddleError.from(thrown);
       const retries = await this.#plan.retries?.(failure).catch(ignore);
       if (!retries || this.#isInterrupted || this.#phase !== "checking") return this.fail(failure);
-      [this.#begun, this.#named, this.#turnId, this.#phase] = [deferred(), deferred(), null, "waiting"];
+      [this.#promises, this.#turnId, this.#phase] = [undefined, null, "waiting"];
       await this.begin();
     }
   }
