@@ -53,8 +53,8 @@ export async function answer(router: EventRouter, method: string, params: Record
   const node = router.nodeOf(params.threadId) ?? (await router.locate(String(params.threadId)));
   if (!node) throw invalidRequest("No run of this client is on that thread.");
   await node.claimed;
+  node.noteRequest();
   if (method === "item/tool/call") return callTool(router, node, params);
-  node.noteApprovalRequest();
   const decision = (await node.approve?.({ method, params } as ApprovalRequest)) ?? "decline";
   // Any reply would settle it, an error too.
   if (decision === "defer") return new Promise(() => {});

@@ -22,10 +22,10 @@ export interface JobOptions extends RootOptions {
 
 type Opened = ResultOf<"heddle/job/open">;
 
-/** How many agents wait in the server's queue. The rest wait here, where each costs far less. */
-const MAX_QUEUED = 256;
+/** How many agents wait in the server's queue. The rest wait here, where they have no session and no workspace. */
+const MAX_QUEUED = 16;
 /** A finished agent is unloaded this soon, so that memory does not grow with the job. */
-const UNLOAD_DELAY_SECS = 0.25;
+const UNLOAD_DELAY_SECS = 0.05;
 /** How long the server may take to notice that the job's last process has gone. */
 const HANDOVER_MS = 2000;
 
@@ -60,8 +60,6 @@ export class Job implements AsyncDisposable {
   readonly #options: JobOptions;
   readonly #keys = new DefaultKeys();
   readonly #window: LimitFunction;
-  /** A workspace costs disk and time, so few are made ahead. */
-  readonly #workspaceWindow: LimitFunction;
   /** Null once closed. */
   #tree: WatchedTree | null;
 
@@ -71,8 +69,7 @@ export class Job implements AsyncDisposable {
     this.#router = router;
     this.#opened = opened;
     this.#options = options;
-    this.#window = pLimit(opened.maxRunning + MAX_QUEUED);
-    this.#workspaceWindow = pLimit(2 * opened.maxRunning);
+    this.#window = pLimit(opened.maxRunning + Math.min(opened.maxRunning, MAX_QUEUED));
     this.#tree = router.treeOf(opened.threadId);
   }
 
@@ -94,7 +91,7 @@ export class Job implements AsyncDisposable {
       defaultKey: (identity: string) => this.#keys.next(identity),
       folder: hasFiles ? this.#opened.cwd : undefined,
       sandbox: this.#opened.readOnlyByDefault && !hasWorkspace ? ("read-only" as const) : undefined,
-      window: hasWorkspace ? this.#workspaceWindow : this.#window,
+      window: this.#window,
       dropsUnread: true,
     };
     return spawn(spawner, agent, task, options);

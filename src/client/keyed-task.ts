@@ -112,7 +112,7 @@ export class KeyedTask implements RunPlan {
     return (await admit(() => rpc.request("heddle/task/find", this.#claim))).task;
   }
 
-  /** A run that waits for a person gives its place in the window to the next. */
+  /** A run that waits for the program gives up its place, since a tool may in turn wait for another of the job's runs. */
   async #enter(run: PlannedRun): Promise<void> {
     const left = Promise.race([run.over, run.paused]);
     this.#isAdmitted = true;

@@ -16,7 +16,7 @@ import type { Watcher } from "./watched-tree.ts";
 export interface PlannedRun extends Watcher {
   /** Resolves when the run is over, however it ends. */
   readonly over: Promise<void>;
-  /** Resolves when the run or one of its subagents first asks for approval. */
+  /** Resolves when the run or one of its subagents first waits for a tool or an approval. */
   readonly paused: Promise<void>;
   /** Calls the plan's `begin` again, after it has returned `LATER`. */
   begin(): Promise<void>;
@@ -139,7 +139,7 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     }
   }
 
-  onApprovalRequest(): void {
+  onRequest(): void {
     this.#paused?.resolve();
   }
 

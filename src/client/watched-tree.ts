@@ -11,7 +11,8 @@ import type { RunOptions } from "./run.ts";
 export interface Watcher extends Pick<RunOptions, "approve" | "context"> {
   /** `isOwn` is false for a descendant's event. */
   onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void;
-  onApprovalRequest(): void;
+  /** It or a descendant waits for this program: for a tool, or an approval. */
+  onRequest(): void;
   fail(error: HeddleError): void;
 }
 
@@ -72,9 +73,9 @@ export class TreeNode {
     this.#claimed?.resolve();
   }
 
-  noteApprovalRequest(): void {
-    for (const watcher of this.watchers) watcher.onApprovalRequest();
-    this.parent?.noteApprovalRequest();
+  noteRequest(): void {
+    for (const watcher of this.watchers) watcher.onRequest();
+    this.parent?.noteRequest();
   }
 
   /** Aborts if the turn that is running now does not complete. */

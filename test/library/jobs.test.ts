@@ -164,13 +164,23 @@ test("a job's signal stops its agents, and those that wait for their turn never 
   const { heddle } = await localSite({ script: () => opening(asked, [pause(forever)]) });
   const controller = new AbortController();
   const job = await heddle.job("j", { maxRunning: 1, signal: controller.signal });
-  const runs = Array.from({ length: 400 }, () => job.spawn(worker, "a"));
+  const runs = Array.from({ length: 40 }, () => job.spawn(worker, "a"));
   await asked.opened;
   controller.abort();
   expect(new Set(await Promise.all(runs.map(codeOf)))).toEqual(new Set(["turn_interrupted"]));
   const [{ tasks }] = (await heddle.request("heddle/job/list", {})).data;
   expect(tasks!.open).toBe(0);
-  expect(tasks!.interrupted).toBeLessThan(300);
+  expect(tasks!.interrupted).toBeLessThan(3);
+});
+
+test("agents whose tools wait for other agents of the job do not hold them up", async () => {
+  const { heddle } = await localSite({
+    script: (request) => (instructionsOf(request) === "worker" ? reply(request) : relay(request, call("ask", {}))),
+  });
+  const job = await heddle.job("j", { maxRunning: 1 });
+  const ask = tool({ description: "", input: z.object({}), run: () => job.spawn(worker, "a").result() });
+  const runs = [1, 2, 3, 4].map(() => job.spawn(agent({ instructions: "asker", tools: { ask } }), "go"));
+  expect(await Promise.all(runs.map((run) => run.result()))).toEqual(Array(4).fill("re:a"));
 });
 
 test("maxSteps, timeoutMs and maxCostUsd fail a run as limit_reached", async () => {
