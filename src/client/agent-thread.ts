@@ -54,7 +54,7 @@ export class AgentThread<Output> implements RunOwner<Output> {
     this.#task ??= terms;
     const check = (): Promise<void> => runCheck(this.agent, "checkInput", terms.message, options.context);
     const run = this.#create(new KeyedTask(this.#router, this, terms, check), options, ownerSignal);
-    return this.#queue(run, () => run.begin());
+    return this.#queue(run, () => this.#router.admitKeyed(() => run.begin()));
   }
 
   /** From now on the watcher gets the events of the agent at `path`, and that agent's calls go to this agent's tools. */

@@ -10,10 +10,13 @@ import { type TreeNode, WatchedTree } from "./watched-tree.ts";
 
 /** More runs and steps than this wait to begin, which keeps a burst far below the server's limit on open requests. */
 const MAX_BEGINNING = 512;
+const MAX_LOOK_UPS = 128;
 
 export class EventRouter {
   readonly rpc: RpcClient;
   readonly admit = pLimit(MAX_BEGINNING);
+  /** Keyed runs look up their keys a few at a time, since thousands of suspended calls would fill the heap. */
+  readonly admitKeyed = pLimit(MAX_LOOK_UPS);
   readonly #trees = new Map<string, WatchedTree>();
   readonly #nodes = new Map<unknown, TreeNode>();
 
