@@ -16,6 +16,7 @@ export interface HostingParts extends Pick<LinkedTree, "server" | "database"> {
   /** A tree is in here from when it is taken until it is left. */
   hostedTrees: Map<string, HostedTree>;
   loadedIn(treeId: string): LoadedThread[];
+  checkOwnership(tree: HostedTree): Promise<void>;
 }
 
 export class HostedTree implements TreeHandler, HostedTreeEffects, LinkedTree {
@@ -63,6 +64,10 @@ export class HostedTree implements TreeHandler, HostedTreeEffects, LinkedTree {
 
   loadedThreads(): LoadedThread[] {
     return this.#parts.loadedIn(this.treeId);
+  }
+
+  checkOwnership(): Promise<void> {
+    return this.#parts.checkOwnership(this);
   }
 
   stop(): Promise<void> {

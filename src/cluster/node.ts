@@ -59,6 +59,7 @@ export class ClusterNode extends Server {
       owner: node.#owner,
       hostedTrees: node.#hostedTrees,
       loadedIn: (treeId: string) => node.system.agents.trees.loadedIn(treeId),
+      checkOwnership: (tree: HostedTree) => node.#stopLostTrees([tree]).catch(logIfBug),
     };
     node.#engine = await joinRivet(engineUrl, (actor) => new HostedTree(parts, actor));
     return node;

@@ -1,8 +1,9 @@
 // The owner's end of a link: a client of any node, served as an ordinary connection of this one.
 
 import * as z from "zod";
-import type { Connection, Transport } from "../../actors/clients/connection.ts";
+import type { ClientRequest, Connection, Transport } from "../../actors/clients/connection.ts";
 import type { LoadedThread } from "../../actors/thread/contract.ts";
+import { HeddleError } from "../protocol/errors.ts";
 import type { Server } from "../server/server.ts";
 import type { PostgresDatabase } from "../store/postgres/postgres-database.ts";
 import { type Deferred, deferred } from "../support/deferred.ts";
@@ -27,6 +28,8 @@ export interface LinkedTree {
   readonly database: PostgresDatabase;
   loadedThreads(): LoadedThread[];
   forget(client: RemoteClient): void;
+  /** Stops the tree if another node has taken it. Never rejects. */
+  checkOwnership(): Promise<void>;
 }
 
 export class RemoteClient implements Transport {
@@ -82,6 +85,12 @@ export class RemoteClient implements Transport {
     return this.#behind.caughtUp.promise;
   }
 
+  /** A write that was fenced out is no answer. Stopping the tree hangs up, so the call goes to the new owner. */
+  #refuse(request: ClientRequest, error: unknown): void {
+    if (HeddleError.from(error).code !== "store_failed") request.refuse(error);
+    else void this.#tree.checkOwnership().then(() => request.refuse(error));
+  }
+
   #catchUp(): void {
     clearTimeout(this.#behind?.stall);
     this.#behind?.caughtUp.resolve();
@@ -110,7 +119,8 @@ export class RemoteClient implements Transport {
       hearsBroadcasts: false,
       dispatcher: (local) => ({
         dispatch: (request) => {
-          const serving = local.dispatch(request).finally(() => this.#requests.delete(serving));
+          const refuse = (error: unknown): void => this.#refuse(request, error);
+          const serving = local.dispatch({ ...request, refuse }).finally(() => this.#requests.delete(serving));
           this.#requests.add(serving);
           return serving;
         },
