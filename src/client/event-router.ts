@@ -82,6 +82,10 @@ export class EventRouter {
     }
     const node = "threadId" in event.params ? this.#nodes.get(event.params.threadId) : undefined;
     if (!node) return;
+    if (event.method === "heddle/tree/rejoined") {
+      for (const watcher of [...node.tree.nodes.values()].flatMap(({ watchers }) => [...watchers])) watcher.onRejoin();
+      return;
+    }
     if (event.method === "turn/completed") {
       const completed = event.params.turn.status === "completed";
       node.endTurn(completed ? null : new HeddleError("turn_interrupted", "The calling turn did not complete."));

@@ -59,6 +59,7 @@ interface Notifications {
   "thread/unarchived": OfThread;
   "thread/deleted": OfThread;
   "thread/closed": OfThread;
+  "heddle/tree/rejoined": OfThread;
   "project/changed": { projectId: string; changeType: "created" | "updated" | "deleted" };
   error: OfTurn & { error: TurnError; willRetry: boolean };
   warning: OfThread & { message: string };

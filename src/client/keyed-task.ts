@@ -95,8 +95,8 @@ export class KeyedTask implements RunPlan {
   }
 
   async retries(failure: HeddleError): Promise<boolean> {
-    // When a cluster loses a node, the turn reads as interrupted while its task stays open.
-    if (failure.code === "turn_interrupted") return (await this.#find())?.status === "open";
+    // When a cluster loses a node, the turn reads as interrupted while its task stays open, or has completed unheard.
+    if (failure.code === "turn_interrupted") return ["open", "completed"].includes((await this.#find())?.status ?? "");
     this.#failure = failure;
     return !this.#hasAsked || this.#retriesLeft-- > 0;
   }

@@ -143,6 +143,12 @@ export class TurnRun<Output> implements Run<Output>, PlannedRun {
     this.#paused?.resolve();
   }
 
+  /** The end of a turn that is known to have started is always told. A queued agent, or an unheard start, is lost with its node. */
+  onRejoin(): void {
+    if (this.#phase === "running" && this.#turnId === null && this.#plan.retries)
+      void this.#conclude(new HeddleError("turn_interrupted", "The run's node was lost before its turn began."));
+  }
+
   fail(error: HeddleError): void {
     this.#begun.reject(error);
     this.#named.reject(error);

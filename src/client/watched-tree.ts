@@ -13,6 +13,8 @@ export interface Watcher extends Pick<RunOptions, "approve" | "context"> {
   onEvent(event: HeddleEvent, characters: number, isOwn: boolean): void;
   /** It or a descendant waits for this program: for a tool, or an approval. */
   onRequest(): void;
+  /** The link to a cluster's node was made again, so events may be missing. */
+  onRejoin(): void;
   fail(error: HeddleError): void;
 }
 

@@ -49,6 +49,8 @@ export async function rejoin(
     const message = "The link to this thread's node broke, so some events may be missing. Read the thread again.";
     connection.notify("warning", { threadId, message });
   }
+  if (connection.info?.experimentalApi)
+    for (const threadId of watching) connection.notify("heddle/tree/rejoined", { threadId });
   clients.requests.askAgain(connection);
   for (const [turnId, threadId] of ended) {
     const turn = await storedTurn(store, threadId, turnId);
