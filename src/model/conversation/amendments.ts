@@ -145,7 +145,9 @@ export function cutOffender(
   const total = sizes.reduce((sum, size) => sum + size, otherTokens);
   const largest = sizes.slice(refused.unansweredFrom).reduce((most, size) => Math.max(most, size), 0);
   if (largest < MIN_OFFENDER_TOKENS || largest < Math.min(total, window) / 2) return undefined;
-  const maxChars = (Math.min(largest, window) / 2) * charsPerToken;
+  // A compaction can make room in the history, but not in the instructions and tools.
+  const room = Math.max(window - otherTokens, MIN_OFFENDER_TOKENS);
+  const maxChars = (Math.min(largest, room) / 2) * charsPerToken;
   const index = sizes.lastIndexOf(largest);
   const edits = editsOf(
     refused,
