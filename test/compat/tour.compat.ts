@@ -129,6 +129,16 @@ async function tools({ client, site, play }: Tour, threadId: string) {
   await play(threadId, [shell("true", { sandbox_permissions: "require_escalated" })]);
 }
 
+async function commands({ client }: Tour) {
+  const processId = "typed";
+  const ended = client.call("command/exec", { command: ["sh", "-c", "echo ready; cat"], processId, tty: true });
+  await client.waitFor("command/exec/outputDelta");
+  await client.call("command/exec/resize", { processId, size: { rows: 30, cols: 100 } });
+  await client.call("command/exec/write", { processId, deltaBase64: btoa("hi\n") });
+  await client.call("command/exec/terminate", { processId });
+  await ended;
+}
+
 async function subagents({ play }: Tour, threadId: string) {
   const target = "a";
   await play(threadId, [
@@ -204,7 +214,7 @@ async function projects({ client, site }: Tour, threadId: string) {
   for (const verb of ["read", "list", "move", "delete"]) await client.call(`project/${verb}`, { projectId });
 }
 
-const NOTIFICATIONS = `configWarning deprecationNotice error guardianWarning hook/completed hook/started
+const NOTIFICATIONS = `command/exec/outputDelta configWarning deprecationNotice error guardianWarning hook/completed hook/started
   item/agentMessage/delta item/commandExecution/outputDelta item/commandExecution/terminalInteraction item/completed
   item/reasoning/summaryPartAdded item/reasoning/summaryTextDelta item/reasoning/textDelta item/started
   mcpServer/startupStatus/updated project/changed rawResponse/completed rawResponseItem/completed serverRequest/resolved
@@ -229,7 +239,7 @@ test("every reply, notification and request of the server fits Codex's schema", 
     experimentalRawEvents: true,
     dynamicTools: [{ type: "function", name: "find", description: "Find.", inputSchema: { type: "object" } }],
   });
-  for (const part of [setUp, tools, subagents, failures, history, projects]) await part(tour, threadId);
+  for (const part of [setUp, tools, commands, subagents, failures, history, projects]) await part(tour, threadId);
   await client.call("thread/unsubscribe", { threadId });
 
   const [traffic] = site.traffic();
